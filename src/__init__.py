@@ -1,0 +1,1 @@
+"""Neural networks that compute functions of matrices."""

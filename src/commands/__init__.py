@@ -1,0 +1,64 @@
+"""The command line. Each command is a module with `configure(parser)` and `run(args)`.
+
+Those modules import torch, SciPy and SymPy inside `run`, so that help and flag errors are immediate.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ..utils import UserError, log
+
+COMMANDS = {
+    "train": "Train a model, or resume a run, and print its accuracy table.",
+    "evaluate": "Score a run, a checkpoint or a shipped model.",
+    "predict": "Apply a model to the matrices in a file.",
+    "compute": "Apply the reference solver to the matrices in a file.",
+    "sweep": "Run a grid of experiments, here or on SLURM.",
+    "report": "Make tables and plots from the runs under a folder.",
+    "bench": "Time each path against its baseline.",
+    "relu-exp": "Build a ReLU network for the matrix exponential, sine or cosine.",
+    "bilinear": "Search for, prove and use fast matrix multiplication schemes.",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see {self.prog} --help)")
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    top = Parser(
+        prog="matfun",
+        epilog="\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each takes --help")
+    name = top.parse_args(argv[:1]).command
+    command = importlib.import_module(f".{name.replace('-', '_')}", __name__)
+    parser = Parser(prog=f"matfun {name}", description=COMMANDS[name])
+    command.configure(parser)
+    return command.run(parser.parse_args(argv[1:])) or 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. Results go to stdout, everything else to stderr."""
+    console = logging.StreamHandler()
+    log.addHandler(console)
+    log.setLevel(logging.INFO)
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError, MemoryError) as error:
+        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(console)

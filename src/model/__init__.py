@@ -1,0 +1,1 @@
+"""Networks, as plain modules: no flags, files or logging."""

@@ -1,0 +1,1 @@
+"""Device, precision, ranks and signals."""

@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, data files and matrix files."""

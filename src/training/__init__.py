@@ -1,0 +1,1 @@
+"""The trainer, its data sources, optimisers and schedules."""
