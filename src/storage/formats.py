@@ -1,0 +1,229 @@
+"""Readers for NumPy, MATLAB, Octave, Matrix Market and JSON files.
+
+Each yields the file's matrices in order, alone (rows, cols) or in stacks (b, rows, cols), in the file's own dtype.
+"""
+
+import json
+import math
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ..utils import UserError, log
+from .cells import exact_array, parse_number
+from .stacks import CHUNK_ENTRIES, ReadOptions, check_size, choose
+
+
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    first_version = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(file)
+
+
+def _npy_stream(file: IO[bytes], options: ReadOptions) -> Iterator[np.ndarray]:
+    """Plain reads, because the pages of a memory map stay resident and a member of an archive cannot be mapped."""
+    shape, by_column, dtype = _npy_header(file)
+    if dtype.hasobject:
+        raise UserError("it holds pickled objects, which could run code: save a numeric array, such as np.stack(...)")
+
+    def read(shape: tuple[int, ...]) -> np.ndarray:
+        data = file.read(size := math.prod(shape) * dtype.itemsize)
+        if len(data) < size:
+            raise UserError("the file is cut short")
+        return np.frombuffer(data, dtype).reshape(shape, order="F" if by_column else "C")
+
+    if len(shape) == 3 or (len(shape) == 2 and not options.shape):
+        check_size(shape[-2:])
+    if by_column or len(shape) != (2 if options.shape and len(shape) < 3 else 3):
+        yield _first_axis(read(shape), options, last=False)
+        return
+    group = options.shape[0] if options.shape and len(shape) == 2 else 1
+    step = group * max(1, CHUNK_ENTRIES // max(1, group * math.prod(shape[1:])))
+    for start in range(0, shape[0], step):
+        yield read((min(step, shape[0] - start), *shape[1:]))
+
+
+def _first_axis(array: np.ndarray, options: ReadOptions, *, last: bool) -> np.ndarray:
+    """Put a stack's count first. MATLAB has it last, but not if the stack came from NumPy, as --shape can say."""
+    if array.ndim == 3 and last and (options.shape != array.shape[1:] or options.shape == array.shape[:2]):
+        return np.moveaxis(array, 2, 0)
+    return array
+
+
+def read_npy(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    with path.open("rb") as file:
+        yield from _npy_stream(file, options)
+
+
+def read_npz(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        shapes = {}
+        for member in archive.namelist():
+            with archive.open(member) as file:
+                shapes[member.removesuffix(".npy")] = _npy_header(file)[0]
+        if {"format", "shape", "data"} <= shapes.keys() and len(shapes) > 3 and shapes["format"] == ():
+            import scipy.sparse
+
+            yield _dense(scipy.sparse.load_npz(path))
+            return
+        with archive.open(choose(shapes, options.key) + ".npy") as file:
+            yield from _npy_stream(file, options)
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    check_size(matrix.shape)
+    if hasattr(matrix, "check_format"):  # toarray trusts the indices, and writes wherever they point
+        matrix.check_format(full_check=True)
+    return matrix.toarray()
+
+
+def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    import scipy.io
+
+    with path.open("rb") as file:
+        if scipy.io.matlab.matfile_version(file)[0] == 2:
+            raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7")
+        classes = {name: kind for name, _, kind in scipy.io.whosmat(file)}
+        variables = dict(_mat_variables({name: x for name, x in scipy.io.loadmat(file).items() if name in classes}))
+    # A cell array counts as a stack whatever its own shape.
+    name = choose({n: (2, 2) if x.dtype == object else x.shape for n, x in variables.items()}, options.key)
+    value = _dense(variables[name])
+    if value.dtype == object:
+        yield from map(_dense, value.ravel(order="F"))
+        return
+    if value.dtype.kind in "iu":  # MATLAB packs whole doubles and logicals into small integers
+        value = value.astype({"double": float, "logical": bool}.get(classes.get(name, ""), value.dtype), copy=False)
+    yield _first_axis(value, options, last=True)
+
+
+def _mat_variables(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if value.dtype.names and value.size == 1:
+            yield from _mat_variables({field: value[field].item() for field in value.dtype.names}, f"{prefix}{name}.")
+        elif all(x.dtype.kind in "biufc" for x in (value.flat if value.dtype == object else [value])):
+            yield prefix + name, value
+
+
+def read_octave(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    """The text that Octave's `save` writes by default, which SciPy does not read."""
+    variables = {}
+    for section in re.split(r"(?m)^# name: ", path.read_text(encoding="utf-8-sig", errors="replace"))[1:]:
+        name, _, body = section.partition("\n")
+        fields = dict(re.findall(r"(?m)^# (\w+): (.*)$", body))
+        kind = fields.get("type", "")
+        if kind in ("cell", "struct") or kind == "permutation matrix":
+            raise UserError(f"{name} is an Octave {kind}, which is read only from a file written by save -v7")
+        if kind.endswith("matrix"):
+            variables[name] = _octave_array(fields, re.sub(r"(?m)^#.*", "", body).replace("NA", "NaN").split())
+    yield _first_axis(variables[choose({n: x.shape for n, x in variables.items()}, options.key)], options, last=True)
+
+
+def _octave_array(fields: dict[str, str], words: list[str]) -> np.ndarray:
+    kind = fields["type"]
+    if "complex" in kind:
+        values = np.array([complex(*map(float, word.strip("()").split(","))) for word in words])
+    else:
+        values = exact_array([list(map(int, words))])[0] if re.search("int|bool", kind) else np.array(words, float)
+    if "ndims" in fields:
+        ndim = int(fields["ndims"])
+        values = values[ndim:].reshape(list(map(int, words[:ndim])), order="F")
+    else:
+        check_size(shape := (int(fields["rows"]), int(fields["columns"])))
+        entries, values = values, np.zeros(shape, values.dtype)
+        if "sparse" in kind:
+            values[entries[::3].real.astype(int) - 1, entries[1::3].real.astype(int) - 1] = entries[2::3]
+        elif "diagonal" in kind:
+            np.fill_diagonal(values, entries.reshape(min(shape)))
+        else:
+            values = entries.reshape(shape)
+    return values.astype(bool) if "bool" in kind else values
+
+
+def read_mtx(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    import scipy.io
+
+    check_size(scipy.io.mminfo(path)[:2])
+    yield _dense(scipy.io.mmread(path))
+
+
+def read_json(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    value = _json_variable(json.loads(path.read_bytes()), options.key)
+    if isinstance(value, list) and value and _depth(value[0]) > 1:
+        yield from _json_stack(value, 1, options)
+    else:
+        yield _json_matrix(value, 1)
+
+
+def read_json_lines(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    with path.open("rb") as file:
+        values = (_json_line(line, number) for number, line in enumerate(file, 1) if line.strip())
+        first = 1
+        while group := list(islice(values, 1000)):
+            yield from _json_stack(group, first, options)
+            first += len(group)
+
+
+def _json_line(line: bytes, number: int) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise UserError(f"line {number} is not JSON: {error.msg}") from None
+
+
+def _depth(value: Any) -> int:
+    """1 for a row, 2 for a matrix, 3 for a stack. An object is as deep as the deepest array that it holds."""
+    if isinstance(value, dict):
+        return max((_depth(item) for item in value.values()), default=0) or 1
+    return 1 + _depth(value[0]) if isinstance(value, list) and value else 0
+
+
+def _json_variable(value: Any, key: str | None) -> Any:
+    """The array that an object holds, or the object itself if it is a table of columns."""
+    if not isinstance(value, dict):
+        return value
+    arrays = dict(_json_arrays(value))
+    return arrays[choose(dict.fromkeys(arrays, ()), key)] if arrays or key else value
+
+
+def _json_arrays(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _json_arrays(value, f"{prefix}{name}.")
+        elif _depth(value) > 1:
+            yield prefix + name, value
+
+
+def _json_stack(values: list[Any], first: int, options: ReadOptions) -> Iterator[np.ndarray]:
+    try:
+        stack = np.array(values)
+    except ValueError:  # several shapes, or a ragged matrix
+        stack = np.empty(0)
+    if stack.ndim == 3 and stack.dtype.kind in ("bi" if options.exact else "biuf"):
+        yield stack
+        return
+    for number, value in enumerate(values, first):
+        yield _json_matrix(_json_variable(value, options.key), number)[None]
+
+
+def _json_matrix(rows: Any, number: int) -> np.ndarray:
+    if isinstance(rows, dict):  # DataFrame.to_json()
+        log.warning("took each entry of the JSON object for a column, as pandas writes them")
+        return _json_matrix(list(rows.values()), number).T
+    if not isinstance(rows, list) or not rows or not all(isinstance(row, list | dict) for row in rows):
+        raise UserError(f"matrix {number} is not a list of rows, such as [[1, 2], [3, 4]]")
+    if all(isinstance(row, dict) for row in rows):
+        rows = [[row.get(name) for name in dict.fromkeys(key for other in rows for key in other)] for row in rows]
+    for i, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]) or isinstance(row, dict):
+            raise UserError(f"matrix {number} is ragged: row {i} has {len(row)} entries, but row 1 has {len(rows[0])}")
+        for j, entry in enumerate(row):
+            row[j] = parse_number(entry) if isinstance(entry, str) and "," not in entry else entry
+            if not isinstance(row[j], int | float | complex):
+                raise UserError(f"matrix {number}, row {i}, column {j + 1}: {json.dumps(entry)[:40]} is not a number")
+    return exact_array(rows)
