@@ -1,0 +1,9 @@
+"""Problems in NumPy: distributions of matrices, the operations on them, and their error measures."""
+
+from .families import FAMILIES
+from .measures import relative_error
+from .operation import Operation
+from .problem import Problem, Samples
+from .registry import OPERATIONS, register_operation
+
+__all__ = ["FAMILIES", "OPERATIONS", "Operation", "Problem", "Samples", "register_operation", "relative_error"]

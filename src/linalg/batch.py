@@ -1,0 +1,62 @@
+"""Small tools for stacks of matrices, shape (B, r, c)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+Array = np.ndarray
+Solver = Callable[[Array], Array]
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def frobenius(x: Array) -> Array:
+    """(B,) Frobenius norms. Squares overflow past 1e154: see `largest` for a safe scale."""
+    flat = np.ascontiguousarray(x).reshape(len(x), x.shape[1] * x.shape[2])
+    if np.iscomplexobj(flat):
+        flat = flat.view(np.float64)
+    return np.sqrt(np.einsum("bi,bi->b", flat, flat))
+
+
+def largest(x: Array) -> Array:
+    """(B,) largest absolute entries; NaN where a matrix holds one."""
+    # NumPy reduces a short last axis slowly, so put the batch there.
+    return np.ascontiguousarray(np.abs(x).reshape(len(x), x.shape[1] * x.shape[2]).T).max(axis=0)
+
+
+def unit_scale(x: Array) -> Array:
+    """(B, 1, 1) powers of two that bring each matrix's largest entry into [1, 2) without rounding."""
+    return np.ldexp(1.0, np.frexp(largest(x))[1] - 1)[:, None, None]
+
+
+def diagonal(x: Array) -> Array:
+    """A writable (B, n) view of the diagonals."""
+    return np.einsum("bii->bi", x)
+
+
+def identity_like(x: Array) -> Array:
+    """(B, c, c) identities, read-only."""
+    return np.broadcast_to(np.eye(x.shape[2]), (len(x), x.shape[2], x.shape[2]))
+
+
+def mirror(x: Array) -> Array:
+    """The symmetric matrices with the lower triangles of x."""
+    return np.where(np.tri(x.shape[1], dtype=bool), x, x.mT)
+
+
+def invert(x: Array) -> Array:
+    """Inverses, NaN where LAPACK meets a zero pivot (NumPy would refuse the whole batch)."""
+    try:
+        return np.linalg.inv(x)
+    except np.linalg.LinAlgError:
+        regular = np.linalg.slogdet(x).logabsdet > -np.inf
+        result = np.full_like(x, np.nan)
+        result[regular] = np.linalg.inv(x[regular])
+        return result
+
+
+def in_chunks(solver: Solver, x: Array, size: int) -> Array:
+    """Apply `solver` to about `size` matrices at a time, which bounds memory and keeps the work in cache."""
+    if len(x) <= size:
+        return solver(x)
+    return np.concatenate([solver(part) for part in np.array_split(x, -(-len(x) // max(size, 1)))])

@@ -1,0 +1,172 @@
+"""An operation: its solver, shapes, error measure and identities."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from ..utils import UserError
+from . import checks, measures
+from .batch import EPS, Array, Solver, in_chunks, largest, mirror
+
+CHUNK_ENTRIES = 2**15  # a solver's temporaries then stay in cache
+TINY = 1e-12  # an entry below this share of its matrix's largest may be round-off
+
+Shape = tuple[int, int]
+
+
+class Status(IntEnum):
+    """Whether a matrix has a result, or why not."""
+
+    SOLVED = 0
+    NOT_FINITE = 1
+    NOT_SYMMETRIC = 2
+    UNDEFINED = 3
+    NOT_REAL = 4
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A batched map from (B, r, c) inputs to (B, p, q) results, bound to the flags that it reads."""
+
+    name: str
+    solver: Solver  # finite input → a real or complex result, not finite where there is none
+    letter: str = ""
+    square: bool = True
+    symmetric: bool = False
+    spectral: str | None = None
+    operands: str = "A"  # "AB" for two matrices side by side, "Av" for a matrix and a column
+    shape: Callable[[int, int], Shape] = lambda r, c: (r, c)
+    blocks: Callable[[int, int], tuple[int, ...]] | None = None
+    measure: measures.Measure = measures.relative
+    identities: checks.Check = checks.nothing
+    conditioning: Callable[[Array], Array] | None = None
+    surely_not_real: Solver | None = None  # a cheap (B,) mask that saves labelling what will be rejected
+    undefined: str = "its result overflows: scale the matrix down (--max_input_coeff)"
+    real_part: bool = False
+    complex_input: bool = False
+
+    def output_shape(self, r: int, c: int) -> Shape:
+        """The shape of the result for an r×c input."""
+        if min(r, c) < 1:
+            raise UserError(f"{self.name} needs a matrix with entries, not {r}×{c}")
+        if self.square and r != c:
+            raise UserError(f"{self.name} needs a square matrix, not {r}×{c}")
+        if self.operands == "AB" and c % 2:
+            raise UserError(f"{self.name} needs two matrices side by side, so an even width, not {r}×{c}")
+        if self.operands == "Av" and c < 2:
+            raise UserError(f"{self.name} needs a matrix and then a column, not {r}×{c}")
+        p, q = self.shape(r, c)
+        return p, q
+
+    def output_blocks(self, r: int, c: int) -> tuple[int, ...]:
+        """The heights of the blocks that are stacked in the result."""
+        p, _ = self.output_shape(r, c)
+        return self.blocks(r, c) if self.blocks else (p,)
+
+    def operand_widths(self, r: int, c: int) -> tuple[int, ...]:
+        """The widths of the operands that stand side by side in the input."""
+        return {"A": (c,), "AB": (c // 2, c // 2), "Av": (c - 1, 1)}[self.operands]
+
+    def solve(self, x: Array) -> Array:
+        """(B, p, q) results, all NaN where one is undefined, overflows or is not real. Round-off becomes zero."""
+        return self.label(x)[0]
+
+    def label(self, x: Array) -> tuple[Array, Array]:
+        """`solve`, with each matrix's `Status`."""
+        x = self._read(x)
+        y = np.empty((len(x), *self.output_shape(*x.shape[1:])))
+        status = np.empty(len(x), dtype=np.int8)
+        step = max(CHUNK_ENTRIES // x.shape[1] // x.shape[2], 1024 if x.shape[1] <= 10 else 1)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(x), step):
+                rows = slice(start, start + step)
+                y[rows], status[rows] = self._label(x[rows])
+                self._flush(x[rows], y[rows])
+        return y, status
+
+    def explain(self, x: Array) -> str:
+        """Why `solve` gives NaN for this one (r, c) matrix; empty if it does not."""
+        return self.reason(Status(self.label(np.asarray(x)[None])[1][0]))
+
+    def reason(self, status: Status) -> str:
+        """A status in words, with the flag that helps."""
+        return {
+            Status.SOLVED: "",
+            Status.NOT_FINITE: "it has an entry that is NaN or infinite",
+            Status.NOT_SYMMETRIC: f"it is not symmetric, as --operation {self.name} requires",
+            Status.UNDEFINED: self.undefined,
+            Status.NOT_REAL: "its result is not real: --complex_targets real_part keeps the real part",
+        }[status]
+
+    def errors(self, x: Array, y: Array, pred: Array, norm: str = "d1") -> Array:
+        """(B,) errors in this operation's measure: 0 for an exact match, inf for a prediction that is not finite."""
+        with np.errstate(all="ignore"):
+            errors = self.measure(x, y, pred, norm)
+        errors = np.where((pred == y).all(axis=(1, 2)), 0.0, errors)
+        return np.where(np.isfinite(largest(pred)) & ~np.isnan(errors), errors, np.inf)
+
+    def checks(self, x: Array, pred: Array) -> dict[str, Array]:
+        """(B,) residuals of the identities that an answer satisfies: NaN where one does not apply, inf if no answer."""
+        x, pred = self._read(x), np.asarray(pred, dtype=float)
+        finite = np.isfinite(largest(x)) & np.isfinite(largest(pred))
+        mask = finite[:, None, None]
+        with np.errstate(all="ignore"):
+            residuals = self.identities(np.where(mask, x, 0), np.where(mask, pred, 0))
+        return {name: np.where(finite, residual, np.inf) for name, residual in residuals.items()}
+
+    def condition(self, x: Array) -> Array | None:
+        """(B,) relative condition numbers in the Frobenius norm, NaN where there is no result; None if unknown."""
+        if self.conditioning is None:
+            return None
+        x = self._read(x)
+        solved = self.label(x)[1] == Status.SOLVED
+        result = np.full(len(x), np.nan)
+        if solved.any():
+            with np.errstate(all="ignore"):
+                result[solved] = in_chunks(self.conditioning, x[solved], CHUNK_ENTRIES // x[0].size)
+        return result
+
+    def _read(self, x: Array) -> Array:
+        x = np.asarray(x)
+        if x.ndim != 3:
+            raise UserError(f"{self.name} takes a stack of matrices, shape (count, rows, columns), not {x.shape}")
+        if np.iscomplexobj(x) and not self.complex_input:
+            raise UserError(f"{self.name} takes real matrices; only singularvalues takes complex ones")
+        return np.ascontiguousarray(x, dtype=complex if np.iscomplexobj(x) else float)
+
+    def _label(self, x: Array) -> tuple[Array, Array]:
+        size = largest(x)
+        status = np.where(np.isfinite(size), Status.SOLVED, Status.NOT_FINITE)
+        if self.symmetric:
+            # Loose enough for a symmetric matrix that was computed in float32.
+            status[largest(x - x.mT) > 1e-6 * size] = Status.NOT_SYMMETRIC
+            x = mirror(x)
+        if status.any():
+            x = np.where(status[:, None, None], np.eye(*x.shape[1:]), x)
+        y = self.solver(x)
+        size = largest(y)
+        status[(status == Status.SOLVED) & ~np.isfinite(size)] = Status.UNDEFINED
+        if np.iscomplexobj(y) and not self.real_part:
+            status[(status == Status.SOLVED) & (largest(y.imag) > 1e-10 * size)] = Status.NOT_REAL
+        y = y.real + 0.0  # a copy, without negative zeros
+        y[status != Status.SOLVED] = np.nan
+        return y, status
+
+    def _flush(self, x: Array, y: Array) -> None:
+        """Zero the entries of y that are round-off: tiny, and unstable when the last bits of x change.
+
+        Size alone cannot tell them from true entries, such as the e^-50 in exp(diag(-50, 5)).
+        """
+        size = np.abs(y)
+        tiny = (size < TINY * largest(y)[:, None, None]) & (size > 0)
+        if not tiny.any():
+            return
+        rows = np.flatnonzero(tiny.any(axis=(1, 2)))
+        x, size, noise = x[rows], size[rows], np.zeros_like(size[rows])
+        for pattern in np.random.default_rng(0).integers(-8, 9, (3, 1, *x.shape[1:])):
+            jitter = mirror(pattern) if self.square else pattern
+            change = np.abs(self._label(x * (1 + EPS * jitter))[0] - y[rows])
+            noise = np.maximum(noise, np.where(np.isnan(change), EPS * largest(size)[:, None, None], change))
+        y[rows] = np.where(tiny[rows] & (size < 100 * noise), 0.0, y[rows])

@@ -1,0 +1,83 @@
+"""exp, sin and cos by scaling, a Taylor polynomial, and repeated doubling.
+
+No eigenvectors are involved, so defective matrices need no special care. The scaling follows the norms of the
+matrix's powers (Al-Mohy and Higham, 2009), which can be far below the powers of its norm.
+"""
+
+from math import factorial
+
+import numpy as np
+
+from .batch import Array, frobenius
+
+# Each doubling can double the error. Past this many, SciPy's expm takes over: it is exact on triangular parts.
+MAX_DOUBLINGS = 10
+
+_EXP = np.array([1 / factorial(k) for k in range(20)]).reshape(5, 4)
+_COS = np.array([(-1) ** k / factorial(2 * k) for k in range(12)]).reshape(3, 4)
+_SINC = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(12)]).reshape(3, 4)
+
+
+def exp(x: Array) -> Array:
+    """(B, n, n) exponentials."""
+    powers = _powers(x)
+    doublings, large = _scale(powers, degree=1, radius=1.0)
+    result = _polynomial(_EXP, powers)
+    for step in range(doublings.max(initial=0)):
+        rows = np.flatnonzero(doublings > step)
+        part = result[rows]
+        result[rows] = part @ part
+    if large.any():
+        result[large] = _expm(x[large])
+    return result
+
+
+def cos_sin(x: Array) -> tuple[Array, Array]:
+    """(B, n, n) cosines and sines, doubled together because cos 2X = 2 cos² X - I alone loses digits."""
+    powers = _powers(x @ x)
+    doublings, large = _scale(powers, degree=2, radius=1.75)
+    cos = _polynomial(_COS, powers)
+    sin = (x * np.ldexp(1.0, -doublings)[:, None, None]) @ _polynomial(_SINC, powers)
+    for step in range(doublings.max(initial=0)):
+        rows = np.flatnonzero(doublings > step)
+        c, s = cos[rows], sin[rows]
+        cos[rows], sin[rows] = (c + s) @ (c - s), 2 * (s @ c)
+    if large.any():
+        both = _expm(1j * x[large])
+        cos[large], sin[large] = both.real, both.imag
+    return cos, sin
+
+
+def _powers(y: Array) -> Array:
+    """(5, B, n, n): I, Y, Y², Y³, Y⁴."""
+    powers = np.empty((5, *y.shape))
+    powers[0], powers[1] = np.eye(y.shape[1]), y
+    for k in range(2, 5):
+        np.matmul(powers[k - 1], powers[1], out=powers[k])
+    return powers
+
+
+def _scale(powers: Array, degree: int, radius: float) -> tuple[Array, Array]:
+    """Halve X, in the powers of Y = X^degree, until it is within `radius`. Gives the counts and who needs too many."""
+    size = np.maximum(np.cbrt(frobenius(powers[3])), frobenius(powers[4]) ** 0.25) ** (1 / degree) / radius
+    large = ~(size < 2.0**MAX_DOUBLINGS)
+    doublings = np.where(large, 0, np.frexp(size)[1].clip(0))
+    for k in range(1, 5):
+        powers[k] *= np.ldexp(1.0, -k * degree * doublings)[:, None, None]
+    return doublings, large
+
+
+def _polynomial(coefficients: Array, powers: Array) -> Array:
+    """Σ coefficients[i, j] Y^(4i + j), by Horner's rule in Y⁴ (Paterson and Stockmeyer)."""
+    blocks = (coefficients @ powers[:4].reshape(4, -1)).reshape(len(coefficients), *powers.shape[1:])
+    result = blocks[-1]
+    for block in blocks[-2::-1]:
+        result = result @ powers[4]
+        result += block
+    return result
+
+
+def _expm(x: Array) -> Array:
+    from scipy.linalg import expm
+
+    return expm(x)
