@@ -13,6 +13,8 @@ from ..utils import UserError
 Number = bool | int | float | complex
 DELIMITERS = (";", "\t", "|", ",", None)  # in order of preference; None is any run of blanks
 COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # #N/A and #DIV/0! are a spreadsheet's cells
+_OTHER_MARK = {".": ",", ",": "."}
+_LINE_SAMPLE = 4096
 _INLINE_COMMENT = re.compile(r"\s#(\s.*)?$")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}' ]\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"}
 _MISSING = {"", "na", "n/a", "nan", "null", "none", "<na>", "-", "?"}
@@ -28,7 +30,7 @@ def parse_number(cell: str, decimal: str = ".") -> Number | None:
     if cell.endswith("%"):
         value = parse_number(cell.rstrip("%"), decimal)
         return None if value is None else value / 100
-    thousands = "," if decimal == "." else "."
+    thousands = _OTHER_MARK[decimal]
     if _GROUPED[thousands].fullmatch(cell):
         cell = re.sub(f"[{thousands}' ]", "", cell)
     if thousands in cell or "_" in cell:
@@ -69,6 +71,10 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in _MISSING and not _NUMERIC_START.match(cell) and not is_number(cell)
 
 
+def filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell]
+
+
 def split(line: str, delimiter: str | None) -> list[str]:
     line = _INLINE_COMMENT.sub("", line.rstrip("\n"))
     if delimiter is None:
@@ -80,23 +86,27 @@ def split(line: str, delimiter: str | None) -> list[str]:
 class Dialect:
     delimiter: str | None
     decimal: str
+    certain: bool  # of the decimal mark: the user named it, or the first lines use one
 
     @classmethod
     def of(cls, lines: Sequence[str], decimal: str | None = None) -> "Dialect":
         """The dialect in which most of these lines are numbers. `csv.Sniffer` takes decimal commas for delimiters."""
-        lines = [line for line in lines if not COMMENT.match(line)]
+        lines = [line[:_LINE_SAMPLE] for line in lines if not COMMENT.match(line)]
 
         def numbers(delimiter: str | None) -> list[str]:
-            rows = [[cell for cell in split(line, delimiter) if cell] for line in lines]
-            found = [[cell for cell in row if is_number(cell)] for row in rows if len(row) > 1 or delimiter is None]
-            return [cell for row in found for cell in row]
+            rows = [filled(split(line, delimiter)) for line in lines]
+            return [cell for row in rows if len(row) > 1 or delimiter is None for cell in row if is_number(cell)]
 
-        # Digits, not cells: cutting 1,5;2,5 at its commas finds as many numbers, but leaves 5;2 unread.
-        found = {delimiter: numbers(delimiter) for delimiter in DELIMITERS if delimiter != "," or decimal != ","}
-        if decimal == "," and any('"' in line for line in lines):
-            found[","] = numbers(",")
-        delimiter = max(found, key=lambda delimiter: sum(map(str.isdigit, "".join(found[delimiter]))))
-        return cls(delimiter, decimal or _decimal_mark(found[delimiter], delimiter))
+        # Count characters, not cells: cutting 1,5;2,5 at its commas finds as many numbers, but leaves 5;2 unread.
+        bare_commas = decimal == "," and not any('"' in line for line in lines)
+        found = {delimiter: numbers(delimiter) for delimiter in DELIMITERS if delimiter != "," or not bare_commas}
+        delimiter = max(found, key=lambda delimiter: sum(map(str.isalnum, "".join(found[delimiter]))))
+        certain = bool(decimal or {".", ","} & set("".join(found[delimiter])))
+        return cls(delimiter, decimal or _decimal_mark(found[delimiter], delimiter), certain)
+
+    def parse(self, cell: str) -> Number | None:
+        in_doubt = not self.certain and _OTHER_MARK[self.decimal] in cell
+        return None if in_doubt else parse_number(cell, self.decimal)
 
     def split(self, line: str) -> list[str]:
         return split(line, self.delimiter)

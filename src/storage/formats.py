@@ -3,11 +3,12 @@
 Each yields the file's matrices in order, alone (rows, cols) or in stacks (b, rows, cols), in the file's own dtype.
 """
 
+import io
 import json
 import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -24,39 +25,36 @@ def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(file)
 
 
-def _npy_stream(file: IO[bytes], options: ReadOptions) -> Iterator[np.ndarray]:
-    """Plain reads, because the pages of a memory map stay resident and a member of an archive cannot be mapped."""
+def _npy_stream(file: IO[bytes], options: ReadOptions, whole: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+    """Plain reads where the matrices lie one after another, as the pages of a memory map stay resident."""
     shape, by_column, dtype = _npy_header(file)
     if dtype.hasobject:
         raise UserError("it holds pickled objects, which could run code: save a numeric array, such as np.stack(...)")
-
-    def read(shape: tuple[int, ...]) -> np.ndarray:
-        data = file.read(size := math.prod(shape) * dtype.itemsize)
-        if len(data) < size:
-            raise UserError("the file is cut short")
-        return np.frombuffer(data, dtype).reshape(shape, order="F" if by_column else "C")
-
-    if len(shape) == 3 or (len(shape) == 2 and not options.shape):
+    table = options.shape if len(shape) == 2 else None
+    if len(shape) > 1 and not table:
         check_size(shape[-2:])
-    if by_column or len(shape) != (2 if options.shape and len(shape) < 3 else 3):
-        yield _first_axis(read(shape), options, last=False)
+    if by_column or not (table or len(shape) == 3):
+        yield whole()
         return
-    group = options.shape[0] if options.shape and len(shape) == 2 else 1
+    group = table[0] if table else 1
     step = group * max(1, CHUNK_ENTRIES // max(1, group * math.prod(shape[1:])))
     for start in range(0, shape[0], step):
-        yield read((min(step, shape[0] - start), *shape[1:]))
+        piece = (min(step, shape[0] - start), *shape[1:])
+        if len(data := file.read(size := math.prod(piece) * dtype.itemsize)) < size:
+            raise UserError("the file is cut short")
+        yield np.frombuffer(data, dtype).reshape(piece)
 
 
-def _first_axis(array: np.ndarray, options: ReadOptions, *, last: bool) -> np.ndarray:
-    """Put a stack's count first. MATLAB has it last, but not if the stack came from NumPy, as --shape can say."""
-    if array.ndim == 3 and last and (options.shape != array.shape[1:] or options.shape == array.shape[:2]):
+def _count_first(array: np.ndarray, shape: tuple[int, int] | None) -> np.ndarray:
+    """A MATLAB stack has its count last, unless it came from NumPy, as --shape can say."""
+    if array.ndim == 3 and (shape != array.shape[1:] or shape == array.shape[:2]):
         return np.moveaxis(array, 2, 0)
     return array
 
 
 def read_npy(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     with path.open("rb") as file:
-        yield from _npy_stream(file, options)
+        yield from _npy_stream(file, options, lambda: np.asarray(np.load(path, mmap_mode="r")))
 
 
 def read_npz(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
@@ -70,8 +68,9 @@ def read_npz(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
 
             yield _dense(scipy.sparse.load_npz(path))
             return
-        with archive.open(choose(shapes, options.key) + ".npy") as file:
-            yield from _npy_stream(file, options)
+        member = choose(shapes, options.key) + ".npy"
+        with archive.open(member) as file:
+            yield from _npy_stream(file, options, lambda: np.lib.format.read_array(archive.open(member)))
 
 
 def _dense(matrix: Any) -> np.ndarray:
@@ -86,11 +85,14 @@ def _dense(matrix: Any) -> np.ndarray:
 def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     import scipy.io
 
-    with path.open("rb") as file:
-        if scipy.io.matlab.matfile_version(file)[0] == 2:
-            raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7")
-        classes = {name: kind for name, _, kind in scipy.io.whosmat(file)}
-        variables = dict(_mat_variables({name: x for name, x in scipy.io.loadmat(file).items() if name in classes}))
+    try:
+        with path.open("rb") as file:
+            classes = {name: kind for name, _, kind in scipy.io.whosmat(file)}
+            variables = dict(_mat_variables({name: x for name, x in scipy.io.loadmat(file).items() if name in classes}))
+    except NotImplementedError:
+        raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7") from None
+    except scipy.io.matlab.MatReadError as error:
+        raise UserError(str(error)) from None
     # A cell array counts as a stack whatever its own shape.
     name = choose({n: (2, 2) if x.dtype == object else x.shape for n, x in variables.items()}, options.key)
     value = _dense(variables[name])
@@ -99,7 +101,7 @@ def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
         return
     if value.dtype.kind in "iu":  # MATLAB packs whole doubles and logicals into small integers
         value = value.astype({"double": float, "logical": bool}.get(classes.get(name, ""), value.dtype), copy=False)
-    yield _first_axis(value, options, last=True)
+    yield _count_first(value, options.shape)
 
 
 def _mat_variables(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -117,11 +119,11 @@ def read_octave(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
         name, _, body = section.partition("\n")
         fields = dict(re.findall(r"(?m)^# (\w+): (.*)$", body))
         kind = fields.get("type", "")
-        if kind in ("cell", "struct") or kind == "permutation matrix":
+        if kind in ("cell", "struct", "permutation matrix"):
             raise UserError(f"{name} is an Octave {kind}, which is read only from a file written by save -v7")
         if kind.endswith("matrix"):
             variables[name] = _octave_array(fields, re.sub(r"(?m)^#.*", "", body).replace("NA", "NaN").split())
-    yield _first_axis(variables[choose({n: x.shape for n, x in variables.items()}, options.key)], options, last=True)
+    yield _count_first(variables[choose({n: x.shape for n, x in variables.items()}, options.key)], options.shape)
 
 
 def _octave_array(fields: dict[str, str], words: list[str]) -> np.ndarray:
@@ -148,8 +150,23 @@ def _octave_array(fields: dict[str, str], words: list[str]) -> np.ndarray:
 def read_mtx(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     import scipy.io
 
-    check_size(scipy.io.mminfo(path)[:2])
-    yield _dense(scipy.io.mmread(path))
+    # SciPy reads 1,5 and 1.0D+02 as 1, fills a short triangle with zeros, and crashes on an unfinished last line.
+    lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
+    text = "\n".join([*lines, ""]).encode()
+    rows, cols, entries, storage, field, symmetry = scipy.io.mminfo(io.BytesIO(text))
+    check_size((rows, cols))
+    body = [(number, line) for number, line in enumerate(lines, 1) if line and not line.startswith("%")][1:]
+    real = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf|infinity)"
+    values = {"real": [real], "complex": [real, real], "pattern": []}.get(field, [r"[-+]?\d+"])
+    entry = re.compile(r"\s+".join([r"\d+"] * 2 * (storage == "coordinate") + values), re.IGNORECASE)
+    for number, line in body:
+        if not entry.fullmatch(line):
+            raise UserError(f"line {number}, {line[:40]!r}, is not an entry of a {field} {storage} Matrix Market file")
+    if storage == "array" and symmetry != "general":
+        entries = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
+    if len(body) != entries:
+        raise UserError(f"it lists {len(body)} entries, but its header calls for {entries}")
+    yield _dense(scipy.io.mmread(io.BytesIO(text)))
 
 
 def read_json(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
@@ -157,7 +174,7 @@ def read_json(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     if isinstance(value, list) and value and _depth(value[0]) > 1:
         yield from _json_stack(value, 1, options)
     else:
-        yield _json_matrix(value, 1)
+        yield _json_matrix([value] if options.shape and isinstance(value, list) and _depth(value) == 1 else value, 1)
 
 
 def read_json_lines(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
@@ -179,7 +196,7 @@ def _json_line(line: bytes, number: int) -> Any:
 def _depth(value: Any) -> int:
     """1 for a row, 2 for a matrix, 3 for a stack. An object is as deep as the deepest array that it holds."""
     if isinstance(value, dict):
-        return max((_depth(item) for item in value.values()), default=0) or 1
+        return max([1, *map(_depth, value.values())])
     return 1 + _depth(value[0]) if isinstance(value, list) and value else 0
 
 
@@ -200,6 +217,7 @@ def _json_arrays(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _json_stack(values: list[Any], first: int, options: ReadOptions) -> Iterator[np.ndarray]:
+    """Matrices numbered from `first`."""
     try:
         stack = np.array(values)
     except ValueError:  # several shapes, or a ragged matrix

@@ -29,10 +29,22 @@ READERS: dict[str, Reader] = {
     ".json": formats.read_json,
     ".jsonl": formats.read_json_lines,
 }
+_FEWEST = 2048  # small matrices in a chunk, where the file has that many of one shape
 _KEYED = (formats.read_npz, formats.read_mat, formats.read_octave, formats.read_json, formats.read_json_lines)
 # What the libraries raise on a damaged file.
-_DAMAGE = (ValueError, TypeError, LookupError, OverflowError, EOFError, RuntimeError, OSError)
-_DAMAGE += (zipfile.BadZipFile, zlib.error, struct.error, csv.Error)  # type: ignore[assignment]
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    EOFError,
+    RuntimeError,
+    OSError,
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    csv.Error,
+)
 
 
 class Matrices(NamedTuple):
@@ -56,7 +68,8 @@ def open_matrices(
     path = Path(path)
     options = ReadOptions(key, shape and (*shape,), labels, decimal)
     arrays = _arrays(path, options)
-    head = list(islice(arrays, 2))
+    head = list(islice(arrays, 1))
+    head += islice(arrays, int(head[0].ndim == 2))
     return Matrices(_batches(path, chain(head, arrays), allow_complex), len(head) == 1 and head[0].ndim == 2)
 
 
@@ -152,10 +165,9 @@ def _arrays(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
 
 def _batches(path: Path, arrays: Iterator[np.ndarray], allow_complex: bool) -> Iterator[np.ndarray]:
     count = 0
-    for (ndim, rows, cols), run in groupby(arrays, key=lambda array: (array.ndim, *array.shape[-2:])):
+    for (rows, cols), run in groupby(arrays, key=lambda array: array.shape[-2:]):
         size = max(1, CHUNK_ENTRIES // (rows * cols))
-        while group := list(islice(run, min(size, 4096) if ndim == 2 else 1)):
-            stack = np.stack(group) if ndim == 2 else group[0]
+        for stack in _joined((array.reshape(-1, rows, cols) for array in run), min(size, _FEWEST)):
             for start in range(0, len(stack), size):
                 with _naming(path):
                     chunk = _checked(stack[start : start + size], count, allow_complex)
@@ -163,10 +175,17 @@ def _batches(path: Path, arrays: Iterator[np.ndarray], allow_complex: bool) -> I
                 yield chunk
 
 
+def _joined(stacks: Iterator[np.ndarray], fewest: int) -> Iterator[np.ndarray]:
+    """Join small stacks, so that a file that is read a matrix at a time is still solved in batches."""
+    for first in stacks:
+        group, count = [first], len(first)
+        while count < fewest and (stack := next(stacks, None)) is not None:
+            group.append(stack)
+            count += len(stack)
+        yield np.concatenate(group) if len(group) > 1 else first
+
+
 def _checked(stack: np.ndarray, first_index: int, allow_complex: bool) -> np.ndarray:
-    check_entries(
-        stack := stack.astype(complex if stack.dtype.kind == "c" else float, order="C"),
-        first_index,
-        allow_complex=allow_complex,
-    )
+    stack = stack.astype(complex if stack.dtype.kind == "c" else float, order="C")
+    check_entries(stack, first_index, allow_complex=allow_complex)
     return np.ascontiguousarray(stack.real) if stack.dtype.kind == "c" and not stack.imag.any() else stack

@@ -54,15 +54,17 @@ def _print(chunks: Chunks, single: bool) -> None:
 
 def _write_text(delimiter: str, path: Path, chunks: Chunks, single: bool) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for chunk in chunks:
+        previous = None
+        for chunk in filter(len, chunks):
             count, rows, cols = chunk.shape
-            # Blank lines between single rows would read back as one double-spaced matrix.
+            # Single rows, or uneven pieces, with only blank lines between them would read back as one matrix.
             gap = "#\n" if rows == 1 else "\n"
             matrix = (delimiter.join(["%s"] * cols) + "\n") * rows
             text = gap.join([matrix] * count) % tuple(chunk.ravel().tolist())
-            if chunk.dtype.kind in "iuO" and text.startswith(f"0{delimiter}") and rows != cols:
+            if text.startswith(f"0{delimiter}") and rows != cols:
                 text = "+" + text  # so that a row or column 0, 1, 2 does not read back as pandas's labels
-            file.write(gap * bool(file.tell() and count) + text)
+            file.write({None: "", rows: gap}.get(previous, "\n#\n") + text)
+            previous = rows
 
 
 def _json_texts(chunks: Chunks) -> Iterator[str]:
