@@ -1,6 +1,7 @@
 """Small tools for stacks of matrices, shape (B, r, c)."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,13 @@ Array = np.ndarray
 Solver = Callable[[Array], Array]
 
 EPS = float(np.finfo(np.float64).eps)
+
+
+class RealPart(NamedTuple):
+    """The real parts (B, p, q) of results, and a (B,) mask of those that have an imaginary part too."""
+
+    real: Array
+    not_real: Array
 
 
 def frobenius(x: Array) -> Array:
@@ -20,8 +28,17 @@ def frobenius(x: Array) -> Array:
 
 def largest(x: Array) -> Array:
     """(B,) largest absolute entries; NaN where a matrix holds one."""
-    # NumPy reduces a short last axis slowly, so put the batch there.
-    return np.ascontiguousarray(np.abs(x).reshape(len(x), x.shape[1] * x.shape[2]).T).max(axis=0)
+    return _magnitudes(x).max(axis=0)
+
+
+def smallest(x: Array) -> Array:
+    """(B,) smallest absolute entries."""
+    return _magnitudes(x).min(axis=0)
+
+
+def _magnitudes(x: Array) -> Array:
+    """(r c, B): NumPy reduces a short last axis slowly, so the batch goes there."""
+    return np.abs(x.reshape(len(x), x.shape[1] * x.shape[2]).T, order="C")
 
 
 def unit_scale(x: Array) -> Array:

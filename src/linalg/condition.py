@@ -8,19 +8,20 @@ from .batch import Array, Solver, frobenius, largest, unit_scale
 from .spectral import MAX_AMPLIFICATION, eigensystem
 
 Condition = Callable[[Array], Array]
+Scalar = Callable[[Array], tuple[Array, ...]]  # f and f' at complex points, then the distance to any jump
 
 EXACT_UP_TO = 5  # larger matrices get a lower bound from power iteration
 ITERATIONS = 20
 
 
-def of_function(solve: Solver, value: Solver | None = None, slope: Solver | None = None) -> Condition:
+def of_function(solve: Solver, scalar: Scalar | None = None) -> Condition:
     """The condition number of a matrix function, quicker given the scalar function and its derivative."""
 
     def condition(x: Array) -> Array:
-        y = solve(x).real
+        y = solve(x)
         size = np.full(len(x), np.nan)
-        if value is not None and slope is not None:
-            size = _norm_by_eigenvectors(x, value, slope)
+        if scalar is not None:
+            size = _norm_by_eigenvectors(x, scalar)
         rest = np.isnan(size) & np.isfinite(largest(y))
         if rest.any():
             size[rest] = _norm_by_blocks(x[rest], solve)
@@ -66,13 +67,16 @@ def of_singular_vectors(x: Array) -> Array:
     return size * _norm(x) / np.sqrt(2 * s.shape[1])
 
 
-def _norm_by_eigenvectors(x: Array, value: Solver, slope: Solver) -> Array:
+def _norm_by_eigenvectors(x: Array, scalar: Scalar) -> Array:
     """‖L‖ from L(E) = V (D ∘ V⁻¹EV) V⁻¹, with D the divided differences of f; NaN where V is ill-conditioned."""
     z, v, w = eigensystem(x)
-    f, slopes, gaps = value(z), slope(z), z[:, :, None] - z[:, None]
+    f, slopes, *clearance = scalar(z)
+    gaps = z[:, :, None] - z[:, None]
     close = np.abs(gaps) <= 1e-7 * np.abs(z[:, None])
     d = np.where(close, slopes[:, None], (f[:, :, None] - f[:, None]) / gaps)
     good = (frobenius(w) < MAX_AMPLIFICATION) & np.isfinite(largest(d))
+    if clearance:
+        good &= (clearance[0] > 1e-12 * largest(x)[:, None]).all(axis=1)
     scale = unit_scale(d[good])
     v, w, d = v[good], w[good], d[good] / scale
     size, n = np.full(len(x), np.nan), x.shape[1]
@@ -92,7 +96,7 @@ def _norm_by_blocks(x: Array, solve: Solver) -> Array:
     n, scale = x.shape[1], unit_scale(x)
 
     def derivative(e: Array) -> Array:
-        return solve(np.block([[x, e * scale], [np.zeros_like(x), x]]))[:, :n, n:].real / scale
+        return solve(np.block([[x, e * scale], [np.zeros_like(x), x]]))[:, :n, n:] / scale
 
     if n > EXACT_UP_TO:
         return _power_iteration(derivative, x.shape)

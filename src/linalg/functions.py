@@ -7,14 +7,10 @@ from .spectral import SpectralFunction
 
 
 class Sign(SpectralFunction):
-    def value(self, z: Array) -> Array:
-        return np.sign(z.real) + 0j
+    """The sign of the real part."""
 
-    def slope(self, z: Array) -> Array:
-        return np.zeros_like(z)
-
-    def clearance(self, z: Array) -> Array:
-        return np.abs(z.real)
+    def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
+        return np.sign(z.real) + 0j, np.zeros_like(z), np.abs(z.real)
 
     def careful(self, a: Array) -> Array:
         from . import schur
@@ -23,14 +19,10 @@ class Sign(SpectralFunction):
 
 
 class Log(SpectralFunction):
-    def value(self, z: Array) -> Array:
-        return _log(z)
+    """The principal logarithm."""
 
-    def slope(self, z: Array) -> Array:
-        return 1 / z
-
-    def clearance(self, z: Array) -> Array:
-        return _cut_clearance(z)
+    def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
+        return principal_log(z), 1 / z, cut_clearance(z, stays_real=z.imag == 0)
 
     def careful(self, a: Array) -> Array:
         from . import schur
@@ -39,19 +31,14 @@ class Log(SpectralFunction):
 
 
 class Power(SpectralFunction):
-    """z^p for a p that is not whole."""
+    """The principal z^p, for a p that is not whole."""
 
     def __init__(self, p: float) -> None:
         self.p = p
 
-    def value(self, z: Array) -> Array:
-        return np.abs(z) ** self.p * np.exp(1j * self.p * np.angle(z))
-
-    def slope(self, z: Array) -> Array:
-        return self.p * self.value(z) / z
-
-    def clearance(self, z: Array) -> Array:
-        return _cut_clearance(z)
+    def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
+        values = principal_power(z, self.p)
+        return values, self.p * values / z, cut_clearance(z, stays_real=z.imag == 0)
 
     def careful(self, a: Array) -> Array:
         from . import schur
@@ -76,10 +63,15 @@ def whole_power(x: Array, p: int) -> Array:
     return np.linalg.matrix_power(inverse(x) if p < 0 else x, abs(p)).copy()
 
 
-def _log(z: Array) -> Array:
-    return np.log(np.abs(z)) + 1j * np.angle(z)  # several times quicker than the complex np.log
+def principal_log(z: Array) -> Array:
+    """Several times quicker than NumPy's complex logarithm."""
+    return np.log(np.abs(z)) + 1j * np.angle(z)
 
 
-def _cut_clearance(z: Array) -> Array:
-    """A simple real eigenvalue stays real, so only a conjugate pair can cross the negative axis."""
-    return np.where((z.real < 0) & (z.imag != 0), np.abs(z.imag), np.abs(z))
+def principal_power(z: Array, p: float) -> Array:
+    return np.abs(z) ** p * np.exp(1j * p * np.angle(z))
+
+
+def cut_clearance(z: Array, stays_real: Array) -> Array:
+    """The distance to the negative axis, or to 0 for points that move along it, as a simple real eigenvalue does."""
+    return np.where((z.real < 0) & ~stays_real, np.abs(z.imag), np.abs(z))

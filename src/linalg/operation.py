@@ -8,7 +8,7 @@ import numpy as np
 
 from ..utils import UserError
 from . import checks, measures
-from .batch import EPS, Array, Solver, in_chunks, largest, mirror
+from .batch import EPS, Array, RealPart, Solver, in_chunks, largest, mirror
 
 CHUNK_ENTRIES = 2**15  # a solver's temporaries then stay in cache
 TINY = 1e-12  # an entry below this share of its matrix's largest may be round-off
@@ -31,7 +31,7 @@ class Operation:
     """A batched map from (B, r, c) inputs to (B, p, q) results, bound to the flags that it reads."""
 
     name: str
-    solver: Solver  # finite input → a real or complex result, not finite where there is none
+    solver: Callable[[Array], Array | RealPart]  # of finite input; not finite where there is no result
     letter: str = ""
     square: bool = True
     symmetric: bool = False
@@ -146,10 +146,9 @@ class Operation:
         if status.any():
             x = np.where(status[:, None, None], np.eye(*x.shape[1:]), x)
         y = self.solver(x)
-        size = largest(y)
-        status[(status == Status.SOLVED) & ~np.isfinite(size)] = Status.UNDEFINED
-        if np.iscomplexobj(y) and not self.real_part:
-            status[(status == Status.SOLVED) & (largest(y.imag) > 1e-10 * size)] = Status.NOT_REAL
+        status[(status == Status.SOLVED) & ~np.isfinite(largest(y.real))] = Status.UNDEFINED
+        if isinstance(y, RealPart) and not self.real_part:
+            status[(status == Status.SOLVED) & y.not_real] = Status.NOT_REAL
         y = y.real + 0.0  # a copy, without negative zeros
         y[status != Status.SOLVED] = np.nan
         return y, status

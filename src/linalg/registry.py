@@ -9,7 +9,9 @@ import numpy as np
 from ..config.data import DataConfig
 from ..utils import UserError
 from . import checks, condition, decompositions, functions, measures, series
-from .batch import Array, Solver
+from .batch import Array, RealPart, Solver, largest
+from .characteristic import has_negative_eigenvalue
+from .formula import Formula
 from .names import require_known
 from .operation import Operation, Shape
 from .spectral import SpectralFunction
@@ -34,13 +36,13 @@ def _fixed(solver: Solver, **fields: object) -> Builder:
     return lambda name, config: Operation(name, solver, **fields)  # type: ignore[arg-type]
 
 
-def _function(name: str, solver: Solver, value: Solver, slope: Solver) -> Operation:
-    conditioning = condition.of_function(solver, value, slope)
+def _function(name: str, solver: Callable[[Array], Array | RealPart], scalar: condition.Scalar) -> Operation:
+    conditioning = condition.of_function(lambda x: solver(x).real, scalar)
     return Operation(name, solver, spectral="function", identities=checks.commutes, conditioning=conditioning)
 
 
 def _spectral(name: str, f: SpectralFunction, identities: checks.Check, undefined: str) -> Operation:
-    return replace(_function(name, f, f.value, f.slope), identities=identities, undefined=undefined)
+    return replace(_function(name, f, f.evaluate), identities=identities, undefined=undefined)
 
 
 def _sign(name: str, config: DataConfig) -> Operation:
@@ -48,23 +50,22 @@ def _sign(name: str, config: DataConfig) -> Operation:
     return _spectral(name, functions.Sign(), checks.sign, undefined)
 
 
-def _log(name: str, config: DataConfig) -> Operation:
-    return _spectral(name, functions.Log(), checks.log, _SINGULAR)
+def _with_cut(name: str, f: SpectralFunction, identities: checks.Check) -> Operation:
+    """A function that is not real on the negative axis."""
+    return replace(_spectral(name, f, identities, _SINGULAR), surely_not_real=has_negative_eigenvalue)
 
 
 def _power(name: str, p: float) -> Operation:
     if p != int(p):
-        return _spectral(name, functions.Power(p), checks.power(p), _SINGULAR)
+        return _with_cut(name, functions.Power(p), checks.power(p))
     solver = partial(functions.whole_power, p=int(p))
-    operation = _function(name, solver, lambda z: z**p, lambda z: p * z ** (p - 1))
+    operation = _function(name, solver, lambda z: (z**p, p * z ** (p - 1)))
     return replace(operation, identities=checks.power(p), undefined=_SINGULAR if p < 0 else operation.undefined)
 
 
 def _formula(name: str, config: DataConfig) -> Operation:
     if not config.function.strip():
         raise UserError("--operation matrix_function needs a formula in x, such as --function 'exp(-x**2)'")
-    from .formula import Formula
-
     undefined = "--function overflows, or is undefined or not smooth enough at one of its eigenvalues"
     return _spectral(name, Formula(config.function), checks.commutes, undefined)
 
@@ -87,11 +88,11 @@ def _halves(x: Array) -> list[Array]:
 
 
 _BUILDERS: dict[str, Builder] = {
-    "matrix_exponential": lambda name, _: _function(name, series.exp, np.exp, np.exp),
-    "matrix_logarithm": _log,
+    "matrix_exponential": lambda name, _: _function(name, series.exp, lambda z: (np.exp(z), np.exp(z))),
+    "matrix_logarithm": lambda name, _: _with_cut(name, functions.Log(), checks.log),
     "matrix_sign": _sign,
-    "matrix_sine": lambda name, _: _function(name, lambda x: series.cos_sin(x)[1], np.sin, np.cos),
-    "matrix_cosine": lambda name, _: _function(name, lambda x: series.cos_sin(x)[0], np.cos, lambda z: -np.sin(z)),
+    "matrix_sine": lambda name, _: _function(name, series.sin, lambda z: (np.sin(z), np.cos(z))),
+    "matrix_cosine": lambda name, _: _function(name, series.cos, lambda z: (np.cos(z), -np.sin(z))),
     "matrix_sqrt": lambda name, _: _power(name, 0.5),
     "matrix_cube": lambda name, _: _power(name, 3),
     "matrix_fractional_power": lambda name, config: _power(name, config.p),
@@ -219,12 +220,12 @@ def _custom(
 ) -> Operation:
     shape = output_shape or (lambda r, c: (r, c))
 
-    def solver(x: Array) -> Array:
+    def solver(x: Array) -> RealPart:
         y = np.asarray(solve(x.copy()))  # a copy, in case the function works in place
         expected = (len(x), *shape(*x.shape[1:]))
         if y.shape != expected:
             raise UserError(f"{name} gave shape {y.shape} for input {x.shape}, not {expected}: see output_shape")
-        return y
+        return RealPart(y.real.astype(float), ~(largest(y.imag) <= 1e-10 * largest(y)))
 
     function = spectral == "function"
     return Operation(
@@ -235,6 +236,6 @@ def _custom(
         spectral=spectral,
         shape=shape,
         identities=identities or (checks.commutes if function else checks.nothing),
-        conditioning=condition.of_function(solver) if function and not symmetric else None,
+        conditioning=condition.of_function(lambda x: solver(x).real) if function and not symmetric else None,
         undefined="the registered function gave a result that is not finite",
     )

@@ -24,13 +24,14 @@ class Schur:
         self.t, self.q = sla.rsf2csf(*sla.schur(balanced))
         self.eigenvalues = self.t.diagonal().copy()
 
-    def could_be(self, points: Array) -> Array:
-        """(n,) mask: rounding errors in A could move eigenvalue i to points[i].
+    def could_be(self, points: Array, eigenvalues: Array | None = None) -> Array:
+        """A mask: rounding errors in A could move each eigenvalue (by default all of them) to its point.
 
         A Jordan block of size m scatters its eigenvalues by eps^(1/m), so no fixed distance decides this. The test is
         that the point, and another on the way to it, lie in the eps-pseudospectrum.
         """
-        z = np.stack([points, points + 0.382 * (self.eigenvalues - points)])
+        start = self.eigenvalues if eigenvalues is None else eigenvalues
+        z = np.stack([points, points + 0.382 * (start - points)])
         inside = np.zeros(z.shape, dtype=bool)
         for block in self._blocks:
             shifted = block - z[..., None, None] * np.eye(len(block))

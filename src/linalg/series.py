@@ -32,8 +32,18 @@ def exp(x: Array) -> Array:
     return result
 
 
-def cos_sin(x: Array) -> tuple[Array, Array]:
-    """(B, n, n) cosines and sines, doubled together because cos 2X = 2 cos² X - I alone loses digits."""
+def cos(x: Array) -> Array:
+    """(B, n, n) cosines."""
+    return _cos_sin(x)[0]
+
+
+def sin(x: Array) -> Array:
+    """(B, n, n) sines."""
+    return _cos_sin(x)[1]
+
+
+def _cos_sin(x: Array) -> tuple[Array, Array]:
+    """The two are doubled together, because cos 2X = 2 cos² X - I alone loses digits."""
     powers = _powers(x @ x)
     doublings, large = _scale(powers, degree=2, radius=1.75)
     cos = _polynomial(_COS, powers)
