@@ -1,0 +1,204 @@
+"""The search: many random starts at once, the best of them refined, rounded and proved, then one product fewer."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from ..utils import UserError, stream
+from .border import lift
+from .gauge import simplify
+from .network import Network
+from .proof import Verdict, verify
+from .rounding import height, rationalise
+from .scheme import Scheme
+from .solvers import SOLVED, Clock, OutOfTime, alternate, descend, rescale
+from .tensors import Tensor
+
+METHODS = ("als", "rescale")
+STARTS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]] = {
+    "normal": lambda rng, shape: rng.standard_normal(shape),
+    "lognormal": lambda rng, shape: rng.lognormal(size=shape),
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
+}
+MAX_UNKNOWNS = 4000
+MAX_DESIGN_ENTRIES = 2**22  # of one batch
+BATCH = 32
+SWEEPS = 300
+# The first and last ridge of successive batches. A large ridge leads to bounded solutions, which round well. Only a
+# small one allows the growing weights of a border scheme, or products for the small entries of a user's tensor.
+RIDGES = [(0.05, 0.02), (0.02, 0.01)]
+SMALL_RIDGES = [(0.02, 0.001), (0.002, 0.0002), (0.0005, 0.0001)]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to search. The same options give the same scheme, provided that the time suffices."""
+
+    rank: int | None = None  # None: start from the schoolbook rank, and remove one product at a time
+    border: bool = False  # allow Laurent polynomials in λ
+    seconds: float = 300.0
+    seed: int = 0
+    start: str = "normal"
+    method: str = "als"
+    max_coefficient: int | None = None  # on numerators and denominators. None: 4, or no limit for a user's tensor
+
+    def __post_init__(self) -> None:
+        for name, least in (("rank", 1), ("seed", 0), ("max_coefficient", 1)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise UserError(f"{name} must be at least {least}, not {value}")
+        if not 0 < self.seconds < math.inf:
+            raise UserError(f"seconds must be positive and finite, not {self.seconds}")
+        for name, choices in (("start", STARTS), ("method", METHODS)):
+            if getattr(self, name) not in choices:
+                raise UserError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+
+
+@dataclass
+class Outcome:
+    """The best proved scheme, if any, and how far the search got at the last rank that it tried."""
+
+    lower_bound: int
+    rank: int
+    scheme: Scheme | None = None
+    verdict: Verdict | None = None
+    residual: float = math.inf  # the least Euclidean norm, with the tensor's largest entry scaled to 1
+    starts: int = 0
+
+
+class _Search:
+    def __init__(self, tensor: Tensor, options: Options, bar: tqdm) -> None:
+        self.tensor, self.options, self.bar = tensor, options, bar
+        self.scale = max(map(abs, tensor.entries.values()))
+        self.network = Network(tensor.array / float(self.scale))
+        self.clock = Clock(time.monotonic() + options.seconds)
+        self.rng = stream(options.seed, "bilinear")
+        self.draw = partial(STARTS[options.start], self.rng)
+        rank = min(options.rank or math.inf, tensor.upper_bound())
+        self.batch = min(BATCH, MAX_DESIGN_ENTRIES * min(tensor.sizes) // (math.prod(tensor.sizes) * int(rank)))
+        if sum(tensor.sizes) * rank > MAX_UNKNOWNS or not self.batch:
+            raise UserError(f"rank {rank} for {tensor} is too large: the limit is {MAX_UNKNOWNS:,} coefficients")
+        self.outcome = Outcome(tensor.lower_bound(options.border), int(rank))
+
+    def note(self, residual: float, starts: int = 0) -> None:
+        outcome = self.outcome
+        outcome.residual, outcome.starts = min(outcome.residual, float(residual)), outcome.starts + starts
+        self.bar.set_description(
+            f"rank {outcome.rank}, {outcome.starts} starts, residual {outcome.residual:.1e}", False
+        )
+        self.bar.update(min(self.bar.total + time.monotonic() - self.clock.deadline, self.bar.total) - self.bar.n)
+
+    def starts(self, network: Network) -> np.ndarray:
+        weights = 0.3 * self.draw((self.batch, *network.shape(self.outcome.rank)))
+        self.note(network.error(weights).min(), self.batch)
+        return weights
+
+    def rescaled(self) -> Iterator[tuple[Network, np.ndarray]]:
+        """The solutions from one batch of the paper's rule. Under `border` it is on its network with M = 1."""
+        network = Network(self.network.tensor, order=2, degree=1) if self.options.border else self.network
+        weights = self.starts(network)
+        rescale(network, weights, self.draw, SWEEPS * 3, self.clock)
+        errors = network.error(weights)
+        self.note(errors.min())
+        return ((network, solution) for solution in weights[errors < SOLVED])
+
+    def minimised(self, ridges: tuple[float, float], warm: np.ndarray | None) -> Iterator[tuple[Network, np.ndarray]]:
+        """The solutions from one batch of least squares, best first. Two dead ends in a row abandon the rest."""
+        weights = self.starts(self.network)
+        if warm is not None:
+            weights[: len(warm)] = warm + 0.1 * weights[: len(warm)]
+        alternate(self.network, weights, np.geomspace(*ridges, SWEEPS), self.clock)
+        dead_ends = 0
+        for start in weights[np.argsort(self.network.error(weights))]:
+            point = self.follow(start, ridges[1])
+            dead_ends = dead_ends + 1 if point is None else 0
+            if dead_ends == 2:
+                return
+            if point is not None and self.network.error(point) < SOLVED:
+                yield self.network, point
+            elif point is not None and self.options.border:
+                yield from lift(self.network, point, self.rng, self.clock)
+
+    def follow(self, weights: np.ndarray, ridge: float) -> np.ndarray | None:
+        """Lower the ridge tenfold at a time for as long as the residual falls with it; None if it does not.
+
+        Near an exact scheme the residual is proportional to the ridge. Near a border scheme it falls as a root of it.
+        """
+        error = self.network.error(weights)
+        for level in ridge * np.logspace(-1, -3, 3):
+            weights = descend(self.network, weights, self.clock, ridge=level, steps=60, stall=3e-4)
+            previous, error = error, self.network.error(weights)
+            self.note(error)
+            if error > previous * (0.8 if self.options.border else 0.5):
+                return None
+        solution = descend(self.network, weights, self.clock, stall=0.1)
+        self.note(error := self.network.error(solution))
+        return solution if error < SOLVED else weights
+
+    def prove(self, network: Network, weights: np.ndarray) -> bool:
+        """Round a numerical solution, and keep it if the result is small and passes the exact check."""
+        self.note(network.error(weights))
+        fractions = rationalise(network, weights, self.clock)
+        if network.error(fractions.astype(float)) > SOLVED:
+            return False
+        fractions[network.rows[2]] *= self.scale
+        scheme = Scheme.of_weights(self.tensor.sizes, simplify(network, fractions), network.order)
+        limit = self.options.max_coefficient or (4 if self.tensor.product else math.inf)
+        if max(map(height, scheme.coefficients)) > limit or not (verdict := verify(scheme, self.tensor)).proved:
+            return False
+        self.outcome.scheme, self.outcome.verdict = scheme, verdict
+        return True
+
+    def solve(self, warm: np.ndarray | None) -> np.ndarray | None:
+        """The numerical solution behind a proved scheme at the current rank. An impossible rank gets one batch."""
+        small = SMALL_RIDGES if self.options.border or not self.tensor.product else []
+        for ridges in cycle(RIDGES[self.options.border :] + small):
+            for network, weights in self.minimised(ridges, warm) if self.options.method == "als" else self.rescaled():
+                if self.prove(network, weights):
+                    return weights
+            if self.outcome.rank < self.outcome.lower_bound:
+                break
+            warm = None
+        return None
+
+    def run(self, on_proof: Callable[[Scheme, Verdict], None]) -> None:
+        outcome, warm = self.outcome, None
+        while (weights := self.solve(warm)) is not None:
+            assert outcome.scheme and outcome.verdict
+            with tqdm.external_write_mode():
+                on_proof(outcome.scheme, outcome.verdict)
+            if self.options.rank or outcome.scheme.rank <= outcome.lower_bound:
+                return
+            outcome.rank, outcome.residual = outcome.scheme.rank - 1, math.inf
+            # Half of the next batch is this solution with one product or another removed.
+            largest = np.argsort(-np.linalg.norm(weights[:, 0], axis=0))[: outcome.scheme.rank]
+            removed = range(len(largest))[::-1][: (self.batch + 1) // 2]
+            warm = np.stack([weights[:, :1, np.delete(largest, r)] for r in removed])
+
+
+def search(
+    tensor: Tensor,
+    options: Options | None = None,
+    on_proof: Callable[[Scheme, Verdict], None] = lambda scheme, verdict: None,
+    progress: bool = False,
+) -> Outcome:
+    """Look for a scheme from random starts. `on_proof` receives each proved scheme as soon as there is one.
+
+    >>> search(Tensor.of_product(2, 2, 2), Options(rank=7)).verdict.proved
+    True
+    """
+    options = options or Options()
+    layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s"
+    bar = tqdm(total=options.seconds, bar_format=layout, disable=None if progress else True, leave=False, miniters=0)
+    with bar, threadpool_limits(1):  # the matrices are too small for threads, which would also change the rounding
+        state = _Search(tensor, options, bar)
+        with suppress(OutOfTime):
+            state.run(on_proof)
+    return state.outcome
