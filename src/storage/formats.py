@@ -86,13 +86,13 @@ def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     import scipy.io
 
     try:
-        with path.open("rb") as file:
-            classes = {name: kind for name, _, kind in scipy.io.whosmat(file)}
-            variables = dict(_mat_variables({name: x for name, x in scipy.io.loadmat(file).items() if name in classes}))
+        classes = {name: kind for name, _, kind in scipy.io.whosmat(str(path), appendmat=False)}
+        stored = scipy.io.loadmat(str(path), appendmat=False)
     except NotImplementedError:
         raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7") from None
     except scipy.io.matlab.MatReadError as error:
         raise UserError(str(error)) from None
+    variables = dict(_mat_variables({name: x for name, x in stored.items() if name in classes}))
     # A cell array counts as a stack whatever its own shape.
     name = choose({n: (2, 2) if x.dtype == object else x.shape for n, x in variables.items()}, options.key)
     value = _dense(variables[name])

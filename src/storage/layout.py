@@ -74,7 +74,9 @@ def _header(candidates: Iterable[list[str]], width: int) -> list[str]:
 
 
 def _is_remark(column: Sequence[str], name: str) -> bool:
-    return name in TOTALS or (all(map(is_word, filled(column))) and (any(column) or not name))
+    # A remark has letters: the * after the scale factor in MATLAB's display must not be passed over.
+    words = all(is_word(cell) and any(map(str.isalpha, cell)) for cell in filled(column))
+    return name in TOTALS or (words and (any(column) or not name))
 
 
 def _counts(cells: Iterable[str], *starts: int) -> bool:

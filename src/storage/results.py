@@ -69,7 +69,7 @@ def _write_text(delimiter: str, path: Path, chunks: Chunks, single: bool) -> Non
 
 def _json_texts(chunks: Chunks) -> Iterator[str]:
     for chunk in chunks:
-        values = np.where(np.isfinite(chunk), chunk, None) if chunk.dtype.kind == "f" else chunk  # JSON has no NaN
+        values = np.ma.masked_invalid(chunk) if chunk.dtype.kind == "f" else chunk  # JSON has no NaN: write null
         yield from map(json.JSONEncoder(default=str).encode, values.tolist())
 
 
@@ -127,11 +127,11 @@ def _write_npz(path: Path, chunks: Chunks, single: bool) -> None:
 def _write_mat(path: Path, chunks: Chunks, single: bool) -> None:
     import scipy.io
 
-    with _spooled(path, chunks, single) as spool, path.open("wb") as file:
+    with _spooled(path, chunks, single) as spool:
         if spool.stat().st_size >= 1 << 31:
             raise UserError("a .mat variable holds less than 2 GB: write .npy")
         array = np.load(spool)
-        scipy.io.savemat(file, {VARIABLE: np.moveaxis(array, 0, 2) if array.ndim == 3 else array})
+        scipy.io.savemat(path, {VARIABLE: np.moveaxis(array, 0, 2) if array.ndim == 3 else array}, appendmat=False)
 
 
 def _write_mtx(path: Path, chunks: Chunks, single: bool) -> None:

@@ -140,6 +140,7 @@ def test_thousands_or_decimals_is_asked(text):
         ("1,NA\n3,NA\n", "'NA' is not a number"),
         ("1,5;2.5\n3;4\n", "'2.5' is not a number"),
         ("1_0,2\n3,4\n", "'1_0' is not a number"),
+        ("A =\n\n 1.0e+03 *\n\n 1.0 2.0\n 3.0 4.0\n", "line 3, column 2"),
         ("a,b\n", "no matrix"),
         ("", "no matrix"),
         (CSV.encode("utf-16"), "not UTF-8"),
