@@ -17,8 +17,10 @@ from .theorem import plan_theorem
 if TYPE_CHECKING:
     import torch
 
-BYTES_PER_WEIGHT = 64  # covers the peak while building, when a layer and its parts both exist
-MAX_SAMPLES = 100_000
+# Peak memory while building: the layers and the parts they are joined from, and temporaries for the widest layer.
+_BYTES_PER_WEIGHT = 40
+_BYTES_PER_WIDTH = 160
+_MAX_SAMPLED_ENTRIES = 10**7
 _MEASURING_WORK = 10**9  # weights × matrices: a second or two
 
 
@@ -49,7 +51,7 @@ class Approximation:
         """
         problem = self.plan.problem
         n, cells = problem.n, problem.n**2
-        check_sampling(samples, seed)
+        check_sampling(n, samples, seed)
         if samples is None:
             samples = min(1000, max(4, _MEASURING_WORK // self.plan.size.weights))
         rng = stream(seed, "relu_exp")
@@ -67,9 +69,10 @@ class Approximation:
         return results
 
 
-def check_sampling(samples: int | None, seed: int) -> None:
-    if samples is not None and not 2 <= samples <= MAX_SAMPLES:
-        raise UserError(f"samples must be from 2 to {MAX_SAMPLES}, not {samples}")
+def check_sampling(n: int, samples: int | None, seed: int) -> None:
+    most = _MAX_SAMPLED_ENTRIES // n**2
+    if samples is not None and not 2 <= samples <= most:
+        raise UserError(f"samples must be from 2 to {most:,} for n = {n}, not {samples}")
     if seed < 0:
         raise UserError(f"seed must not be negative, and is {seed}")
 
@@ -100,8 +103,8 @@ def build(plan: Plan, *, max_gigabytes: float = 4.0) -> Approximation:
     if not max_gigabytes > 0:
         raise UserError(f"max_gigabytes must be positive, not {max_gigabytes}")
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
-    weights = plan.size.weights
-    needed = weights * BYTES_PER_WEIGHT / 1e9
+    width, _, weights = plan.size
+    needed = (weights * _BYTES_PER_WEIGHT + width * _BYTES_PER_WIDTH) / 1e9
     if needed > min(max_gigabytes, installed):
         limit = f"this machine has {installed:.3g}" if needed > installed else f"--max_gigabytes is {max_gigabytes:g}"
         advice = "a smaller n or a larger eps" if plan.recursive else "--recursive"

@@ -1,9 +1,10 @@
 """Sparse ReLU networks, and the ways to join them (Appendix C of the thesis)."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,8 @@ from scipy import sparse
 
 if TYPE_CHECKING:
     import torch
+
+Matrix: TypeAlias = "Sequence[Sequence[float]] | np.ndarray | sparse.sparray"
 
 # Matrices go through in groups whose activations stay in cache; under 16 at once the sparse indices cost more.
 _CACHED_ACTIVATIONS = 1 << 16
@@ -81,25 +84,26 @@ class Network:
 
         modules: list[torch.nn.Module] = []
         for weight, bias in self.layers:
-            entries = weight.tocoo()
-            matrix = torch.sparse_coo_tensor(
-                torch.tensor(np.stack(entries.coords)), torch.tensor(entries.data), weight.shape, check_invariants=True
-            )
+            weight = weight.sorted_indices()
+            rows, columns, values = map(torch.tensor, (weight.indptr, weight.indices, weight.data))
+            with warnings.catch_warnings():  # Linear takes a batch through CSR weights, but not through COO
+                warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+                matrix = torch.sparse_csr_tensor(rows, columns, values, weight.shape, check_invariants=True)
             linear = torch.nn.Linear(weight.shape[1], weight.shape[0], device="meta")  # allocates no dense weight
-            linear.weight = torch.nn.Parameter(matrix.coalesce(), requires_grad=False)
+            linear.weight = torch.nn.Parameter(matrix, requires_grad=False)
             linear.bias = torch.nn.Parameter(torch.tensor(bias), requires_grad=False)
             modules += [linear, torch.nn.ReLU()]
         return torch.nn.Sequential(*modules[:-1])
 
 
-def layer(weight: ArrayLike | sparse.sparray, bias: ArrayLike = 0.0) -> Layer:
+def layer(weight: Matrix, bias: ArrayLike = 0.0) -> Layer:
     """A layer from any matrix, dense or sparse. It stores no zeros."""
-    matrix = sparse.csr_array(weight, dtype=np.float64)
+    matrix: sparse.csr_array = sparse.csr_array(cast(Any, weight), dtype=np.float64)  # the stubs take no union
     matrix.eliminate_zeros()
     return Layer(matrix, np.full(matrix.shape[0], bias, dtype=np.float64))
 
 
-def affine(weight: ArrayLike | sparse.sparray, bias: ArrayLike = 0.0) -> Network:
+def affine(weight: Matrix, bias: ArrayLike = 0.0) -> Network:
     """A network with no hidden layer."""
     return Network((layer(weight, bias),))
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_UP, Context
 from numbers import Integral, Real
@@ -76,7 +77,7 @@ class Problem:
         """f(0), flattened."""
         return self.derivative(0) * np.eye(self.n).ravel()
 
-    def check(self, matrices: ArrayLike) -> np.ndarray:
+    def check(self, matrices: ArrayLike, first_index: int = 0) -> np.ndarray:
         """Return `matrices` as float64 (..., n, n), or refuse them if one is outside the cube."""
         array = np.asarray(matrices)
         if array.dtype.kind not in "biuf":
@@ -88,10 +89,18 @@ class Problem:
         if outside.any():
             first = int(outside.argmax())
             raise UserError(
-                f"matrix {first // self.n**2 + 1} has the entry {array.flat[first]}, "
+                f"matrix {first_index + first // self.n**2 + 1} has the entry {array.flat[first]}, "
                 f"outside the range [-{self.bound}, {self.bound}] on which the error is guaranteed"
             )
         return array
+
+    def check_all(self, batches: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """`check` each of a file's batches (b, n, n), numbering the matrices through the file."""
+        checked, count = [], 0
+        for batch in batches:
+            checked.append(self.check(batch, count))
+            count += len(batch)
+        return checked
 
     def below_float64(self, floor: float) -> UserError:
         return UserError(
@@ -126,4 +135,5 @@ class Plan(ABC):
 
 def rounded_up(value: float) -> str:
     """Three digits of a bound, or of an integer of any size, that are still a bound."""
-    return f"{Context(prec=3, rounding=ROUND_UP).create_decimal(value):.3g}"
+    digits = Context(prec=3, rounding=ROUND_UP).create_decimal(str(value))
+    return f"{digits:f}" if value == 0 or 1 <= value < 1000 else f"{digits:.2e}"

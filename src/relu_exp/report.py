@@ -27,8 +27,8 @@ def summary(plan: Plan, measured: dict[str, tuple[int, float]] | None = None) ->
         "guaranteed_error": plan.error,
         "measured": {kind: {"matrices": count, "error": error} for kind, (count, error) in (measured or {}).items()},
     }
-    # JSON readers hold no integer past 1e308, and Python prints none past 4,300 digits.
     degree, width, depth = stated_rates(problem)
+    # Most JSON readers hold no number past 1e308.
     return facts | {"theorem": {"K": degree, "width": width if width < 10**308 else None, "depth": depth}}
 
 
@@ -70,8 +70,9 @@ def plot_sizes(problem: Problem, path: str | Path) -> None:
         for recursive, label in _CONSTRUCTIONS.items():
             sizes = {}
             for value in sorted({*values, getattr(problem, name)}):
+                varied: dict[str, Any] = {**vars(problem), name: value}
                 with contextlib.suppress(UserError):
-                    sizes[value] = make_plan(**vars(problem) | {name: value}, recursive=recursive).size
+                    sizes[value] = make_plan(**varied, recursive=recursive).size
             for axes, key in zip(row, titles, strict=True):
                 axes.plot(list(sizes), [float(getattr(size, key)) for size in sizes.values()], "o-", ms=4, label=label)
         for axes, key in zip(row, titles, strict=True):
