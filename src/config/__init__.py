@@ -1,1 +1,99 @@
-from .data import DataConfig as DataConfig
+"""Flags: their defaults, documentation and checks. Nothing here imports torch."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import Field, asdict, dataclass, fields
+from typing import Any
+
+from ..utils import UserError
+from .data import DataConfig
+from .defaults import Flags
+from .flag import convert
+from .groups import (
+    ENVIRONMENTS,
+    EvalConfig,
+    MachineConfig,
+    ModelConfig,
+    RunConfig,
+    SequenceConfig,
+    SourceConfig,
+    TrainConfig,
+)
+
+__all__ = ["ENVIRONMENTS", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
+
+
+@dataclass(frozen=True)
+class Config:
+    """A value for every flag."""
+
+    run: RunConfig
+    data: DataConfig
+    source: SourceConfig
+    sequence: SequenceConfig
+    model: ModelConfig
+    train: TrainConfig
+    eval: EvalConfig
+    machine: MachineConfig
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> "Config":
+        """Sort flags into their groups. Missing ones take the fields' own defaults."""
+        return cls(**{part: group(**pick(flags, part)) for part, group in GROUPS.items()})
+
+    def flags(self) -> Flags:
+        return {name: value for group in asdict(self).values() for name, value in group.items()}
+
+    def replace(self, **flags: Any) -> "Config":
+        return Config.of(self.flags() | flags)
+
+
+GROUPS: dict[str, Any] = {part.name: part.type for part in fields(Config)}
+FLAGS: dict[str, Field[Any]] = {spec.name: spec for group in GROUPS.values() for spec in fields(group)}
+
+# Shorthands, and the flags that each one sets.
+ALIASES = {
+    "seed": ("env_base_seed",),
+    "dimension": ("min_dimension", "max_dimension"),
+    "encoding": ("input_encoding", "output_encoding"),
+}
+
+# LAWT's flags that have no job left, and why.
+NEEDLESS = {
+    "tasks": "there is one task per run",
+    "batch_load": "data files are always streamed",
+    "windows": "no code depends on the system",
+    "local_rank": "ranks are read from the launcher's variables",
+    "debug_slurm": "an interactive allocation runs as one process",
+}
+
+
+def pick(flags: Mapping[str, Any], *parts: str) -> Flags:
+    """The flags that belong to the named groups."""
+    return {spec.name: flags[spec.name] for part in parts for spec in fields(GROUPS[part]) if spec.name in flags}
+
+
+def normalise(flags: Mapping[str, Any]) -> Flags:
+    """Expand shorthands, drop needless flags and convert each value. An unknown flag is an error."""
+    given: Flags = {}
+    for alias, value in flags.items():
+        for name in () if alias in NEEDLESS else ALIASES.get(alias, (alias,)):
+            if name not in FLAGS:
+                close = difflib.get_close_matches(name, [*FLAGS, *ALIASES], 1)
+                raise UserError(f"there is no flag --{name}" + (f"; did you mean --{close[0]}?" if close else ""))
+            converted = convert(alias, FLAGS[name].type, value)
+            if given.setdefault(name, converted) != converted:
+                raise UserError(f"--{name} is set twice, to {given[name]} and {converted}")
+    return given
+
+
+def takes(env_name: str, name: str) -> bool:
+    """Whether an environment reads a flag."""
+    return env_name in (FLAGS[name].metadata["envs"] or ENVIRONMENTS)
+
+
+def refuse_ignored(env_name: str, given: Mapping[str, Any]) -> None:
+    for name in given:
+        if not takes(env_name, name):
+            takers = " or ".join(FLAGS[name].metadata["envs"])
+            raise UserError(f"--env_name {env_name} would ignore --{name}, which is for --env_name {takers}")

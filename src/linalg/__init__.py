@@ -3,7 +3,7 @@
 from .families import FAMILIES
 from .measures import relative_error
 from .operation import Operation
-from .problem import Problem, Samples
+from .problem import IgnoredFlag, Problem, Samples
 from .registry import OPERATIONS, register_operation
 
-__all__ = ["FAMILIES", "OPERATIONS", "Operation", "Problem", "Samples", "register_operation", "relative_error"]
+__all__ = ["FAMILIES", "OPERATIONS", "IgnoredFlag", "Operation", "Problem", "Samples", "register_operation", "relative_error"]

@@ -39,6 +39,14 @@ class Samples:
 Accept = Callable[[Samples], Array]
 
 
+class IgnoredFlag(UserError):
+    """A data flag that the operation would not read."""
+
+    def __init__(self, flag: str, message: str) -> None:
+        super().__init__(message)
+        self.flag = flag
+
+
 class Problem:
     """What a `DataConfig` describes. Building one checks every name and combination."""
 
@@ -57,9 +65,25 @@ class Problem:
     def __reduce__(self) -> tuple[type, tuple[DataConfig]]:
         return Problem, (self.config,)
 
+    def restrict(self, shapes: list[tuple[str, int, int]]) -> None:
+        """Draw only these of the shapes, as if samples of the others were redrawn."""
+        weights = self._weights[[self._shapes.index(shape) for shape in shapes]]
+        self._shapes, self._weights = shapes, weights / weights.sum()
+
     def shapes(self) -> list[tuple[str, int, int]]:
         """Every (task, rows, columns) that `draw` can give as an input."""
         return list(self._shapes)
+
+    def notes(self) -> list[str]:
+        """What a run should say about flags that are accepted, but do not act as a LAWT user may expect."""
+        config, notes = self.config, []
+        if config.generator == "gaussian":
+            notes.append("--generator gaussian draws normal entries; the thesis's code drew uniform ones for it")
+        if config.force_dim and all(operation.square for operation in self.operations.values()):
+            notes.append(f"--force_dim has no effect, because {config.operation} takes square matrices only")
+        if config.sigma not in (0, DataConfig.sigma) and not config.noisy_input:
+            notes.append("--sigma has no effect without --noisy_input true")
+        return notes
 
     @property
     def redrawn_share(self) -> float:
@@ -149,6 +173,8 @@ class Problem:
             )
         else:
             reason = operation.reason(Status(cause))
+        if cause == Status.UNDEFINED:
+            reason += ": change --max_input_coeff or --matrix_type"
         if cause == Status.NOT_REAL:
             reason += ", and --matrix_type positive_definite has only positive eigenvalues"
         raise UserError(
@@ -210,7 +236,7 @@ def _refuse_ignored_flags(config: DataConfig, operations: list[Operation]) -> No
     }
     for name, (used, need) in needs.items():
         if not used and getattr(config, name) != getattr(DataConfig, name):
-            raise UserError(f"--{name} {getattr(config, name)} would have no effect: it needs {need}")
+            raise IgnoredFlag(name, f"--{name} {getattr(config, name)} would have no effect: it needs {need}")
     if symmetric and family not in ("general", *SYMMETRIC_FAMILIES):
         raise UserError(
             f"{config.operation} needs symmetric input, so --matrix_type {', '.join(SYMMETRIC_FAMILIES)}, not {family}"
