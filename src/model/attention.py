@@ -1,0 +1,68 @@
+"""Multi-head attention on the fused kernel, with a preallocated key-value cache for decoding."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+KeysValues = tuple[Tensor, Tensor]  # each (B, heads, length, head width)
+
+
+class Cache:
+    """One layer's own keys and values for the positions decoded so far."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.length = capacity, 0
+        self.store: Tensor | None = None  # (2, B, heads, capacity, head width)
+
+    def extend(self, keys: Tensor, values: Tensor) -> KeysValues:
+        if self.store is None:
+            self.store = keys.new_empty(2, *keys.shape[:2], self.capacity, keys.shape[3])
+        start, self.length = self.length, self.length + keys.shape[2]
+        self.store[0, :, :, start : self.length] = keys
+        self.store[1, :, :, start : self.length] = values
+        return self.store[0, :, :, : self.length], self.store[1, :, :, : self.length]
+
+    def reorder(self, rows: Tensor) -> None:
+        assert self.store is not None
+        self.store[:, :, :, : self.length] = self.store[:, rows, :, : self.length]
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float, source_width: int | None = None) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, dropout
+        self.maps: list[Tensor] | None = None  # set to a list to collect the weights, (B, heads, L, S) a call
+        self.q_lin = nn.Linear(width, width)
+        self.k_lin = nn.Linear(source_width or width, width)
+        self.v_lin = nn.Linear(source_width or width, width)
+        self.out_lin = nn.Linear(width, width)
+
+    def _split(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def _attend(self, x: Tensor, source: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
+        dropout = self.dropout if self.training else 0.0
+        queries, (keys, values) = self._split(self.q_lin(x)), source
+        if self.maps is not None:  # the fused kernel never forms the weights, so make them its values
+            identity = torch.eye(keys.shape[2], dtype=keys.dtype, device=x.device).expand(*keys.shape[:2], -1, -1)
+            self.maps.append(F.scaled_dot_product_attention(queries, keys, identity, mask, 0.0, causal))
+        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
+        return self.out_lin(mixed.transpose(1, 2).flatten(2))
+
+    def project(self, source: Tensor) -> KeysValues:
+        return self._split(self.k_lin(source)), self._split(self.v_lin(source))
+
+    def forward(
+        self, x: Tensor, mask: Tensor | None = None, causal: bool = False, cache: Cache | None = None
+    ) -> Tensor:
+        """Self-attention over x (B, L, width). With a cache, x is the one next position."""
+        if torch.is_autocast_enabled(x.device.type):  # once, not in each of three projections
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        source = self.project(x)
+        if cache is not None:
+            return self._attend(x, cache.extend(*source), None)
+        return self._attend(x, source, mask, causal)
+
+    def cross(self, x: Tensor, source: KeysValues, mask: Tensor | None = None) -> Tensor:
+        """Attend from x (B * beams, L, width) to B sources. Beams share their source without copies."""
+        return self._attend(x.reshape(len(source[0]), -1, x.shape[-1]), source, mask).reshape(x.shape)

@@ -1,0 +1,229 @@
+"""The number-aware transformer: one position for each number, read as a value and predicted as a distribution.
+
+The encoder makes a point estimate of the answer. The decoder then writes the answer one number at a time,
+each from a mixture placed around that estimate.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from .attention import Attention, Cache, KeysValues
+from .equivariant import EquivariantNet
+from .mixture import COMPONENTS, Mixture
+from .spectral import SpectralNet
+
+MAX_SIZE = 100
+MAX_OPERANDS = 2
+MAX_BLOCKS = 3
+
+
+class Layout(NamedTuple):
+    """Where a task's operands lie in its input, and its results in its output."""
+
+    task: str
+    widths: tuple[int, ...]  # operands, side by side
+    heights: tuple[int, ...]  # results, stacked
+    columns: int
+
+
+class Encoded(NamedTuple):
+    """For the T output numbers of each of B matrices."""
+
+    sources: list[KeysValues]  # the encoder's cells, for each decoder layer
+    queries: Tensor  # (B, T, width)
+    estimate: Tensor  # (B, T)
+    scale: Tensor  # (B, 1), the estimate's mean magnitude
+
+
+@dataclass(frozen=True)
+class Size:
+    width: int
+    layers: int
+    heads: int
+
+
+def _silent(layer: nn.Linear) -> nn.Linear:
+    """Start a residual branch at zero."""
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _norm(x: Tensor) -> Tensor:
+    return F.rms_norm(x, x.shape[-1:], eps=1e-6)
+
+
+class SwiGLU(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gate, self.up = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width)
+        self.down = _silent(nn.Linear(2 * width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(F.silu(self.gate(x)) * self.up(x))
+
+
+class MatrixProduct(nn.Module):
+    """Treats each channel of the grid as a matrix, and multiplies pairs of them: L R, or for half of them Lᵀ R."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.left, self.right = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
+        self.out = _silent(nn.Linear(width // 2, width))
+        self.trace = _silent(nn.Linear(width // 2, width))
+
+    def forward(self, x: Tensor, n: int) -> Tensor:
+        left, right = (side(x).transpose(1, 2).unflatten(2, (n, n)) for side in (self.left, self.right))
+        half = left.shape[1] // 2
+        product = torch.cat([left[:, :half], left[:, half:].mT], 1) @ right * n**-0.5  # (B, C, n, n)
+        return self.out(product.flatten(2).transpose(1, 2)) + self.trace(product.diagonal(0, 2, 3).mean(2))[:, None]
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, size: Size, product: bool, dropout: float, attention_dropout: float) -> None:
+        super().__init__()
+        self.product = MatrixProduct(size.width) if product else None
+        self.self_attention = Attention(size.width, size.heads, attention_dropout)
+        _silent(self.self_attention.out_lin)
+        self.ffn, self.drop = SwiGLU(size.width), nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, n: int) -> Tensor:
+        h = _norm(x)
+        x = x + self.drop(self.self_attention(h))
+        if self.product is not None:
+            x = x + self.drop(self.product(h, n))
+        return x + self.drop(self.ffn(_norm(x)))
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, size: Size, source_width: int, dropout: float, attention_dropout: float) -> None:
+        super().__init__()
+        self.self_attention = Attention(size.width, size.heads, attention_dropout)
+        self.cross_attention = Attention(size.width, size.heads, attention_dropout, source_width)
+        _silent(self.self_attention.out_lin)
+        _silent(self.cross_attention.out_lin)
+        self.ffn, self.drop = SwiGLU(size.width), nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, source: KeysValues, cache: Cache | None) -> Tensor:
+        h = _norm(x)
+        x = x + self.drop(self.self_attention(h, causal=True, cache=cache) + self.cross_attention.cross(h, source))
+        return x + self.drop(self.ffn(_norm(x)))
+
+
+class Stem(nn.Module):
+    """One task's way in and out of the shared layers."""
+
+    def __init__(self, width: int, spectral: SpectralNet | None, scale: float) -> None:
+        super().__init__()
+        self.spectral, self.scale = spectral, scale  # the typical magnitude of an answer's entries
+        self.operands = nn.Linear(2 * MAX_OPERANDS + 1, width)
+        if spectral is None:
+            self.readout, self.magnitude = nn.Linear(width, MAX_BLOCKS), _silent(nn.Linear(width, 1))
+        else:
+            net: EquivariantNet = spectral.net
+            self.channels, self.summary = nn.Linear(net.n_channels, width), nn.Linear(spectral.width, width)
+
+
+class NumberTransformer(nn.Module):
+    def __init__(
+        self,
+        stems: Mapping[str, Stem],
+        encoder: Size,
+        decoder: Size,
+        scale: float,
+        product: bool,
+        dropout: float,
+        attention_dropout: float,
+    ) -> None:
+        """`scale` is the deviation of the input's entries."""
+        super().__init__()
+        self.scale = scale
+        self.tasks, self.stems = list(stems), nn.ModuleList(stems.values())
+        self.rows, self.columns = nn.Embedding(MAX_SIZE, encoder.width), nn.Embedding(MAX_SIZE, encoder.width)
+        self.blocks = nn.Embedding(MAX_BLOCKS, decoder.width)
+        for table in (self.rows, self.columns, self.blocks):
+            nn.init.normal_(table.weight, std=0.2)
+        self.encoder = nn.ModuleList(
+            EncoderLayer(encoder, product, dropout, attention_dropout) for _ in range(encoder.layers)
+        )
+        self.query, self.numbers = nn.Linear(encoder.width, decoder.width), nn.Linear(5, decoder.width)
+        self.decoder = nn.ModuleList(
+            DecoderLayer(decoder, encoder.width, dropout, attention_dropout) for _ in range(decoder.layers)
+        )
+        self.head = _silent(nn.Linear(decoder.width, 3 * COMPONENTS + 1))
+        # A narrow, a middling and a wide component, in log-units of the answer's scale.
+        self.register_buffer("log_spreads", torch.linspace(-5, -1, COMPONENTS), persistent=False)
+
+    def _grid(self, x: Tensor, layout: Layout, n: int) -> Tensor:
+        """(B, r, c) -> (B, n * n, features): each operand and its transpose, padded with zeros, and the diagonal."""
+        grid = x.new_zeros(len(x), n, n, MAX_OPERANDS)
+        for index, operand in enumerate((x / self.scale).split(layout.widths, 2)):
+            grid[:, : operand.shape[1], : operand.shape[2], index] = operand
+        diagonal = torch.eye(n, device=x.device).expand(len(x), n, n)[..., None]
+        return torch.cat([grid, grid.transpose(1, 2), diagonal], 3).flatten(1, 2)
+
+    def encode(self, x: Tensor, layout: Layout, decoded: int | None = None) -> tuple[Tensor, Encoded]:
+        """The estimates (B, T) for x (B, r, c), and what the decoder needs for the first `decoded` matrices."""
+        stem = self.stems[self.tasks.index(layout.task)]
+        assert isinstance(stem, Stem)
+        n = max(x.shape[1], *layout.widths, *layout.heights, layout.columns)
+        if stem.spectral is not None:
+            # These layers learn from the estimate's error alone: the token likelihood would only add noise.
+            answer, channels, summary = stem.spectral(x)
+            estimate, x, pad = answer.flatten(1), x[:decoded], n - channels.shape[-1]
+            channels = F.pad(channels[:decoded].detach().asinh(), (0, pad, 0, pad)).flatten(2).transpose(1, 2)
+            cells = stem.channels(channels) + stem.summary(_norm(summary[:decoded].detach()))[:, None]
+        else:
+            cells = x.new_zeros(())
+        positions = (self.rows.weight[:n, None] + self.columns.weight[:n]).flatten(0, 1)
+        with torch.autocast(x.device.type, enabled=False):  # values need all their digits
+            cells = cells + stem.operands(self._grid(x, layout, n)) + positions
+        for layer in self.encoder:
+            cells = layer(cells, n)
+
+        # Entry (i, j) of each result reads cell (i, j).
+        grid = cells.unflatten(1, (n, n))
+        results = [grid[:, :height, : layout.columns].flatten(1, 2) for height in layout.heights]
+        if stem.spectral is None:
+            with torch.autocast(x.device.type, enabled=False):
+                entries = torch.cat([stem.readout(result)[..., b] for b, result in enumerate(results)], 1)
+                estimate = entries * stem.magnitude(_norm(cells.mean(1))).clamp(-30, 30).exp() * stem.scale
+        queries = [self.query(_norm(result[:decoded])) + self.blocks.weight[b] for b, result in enumerate(results)]
+        memory, anchor = _norm(cells[:decoded]), estimate[:decoded].detach()
+        sources = [layer.get_submodule("cross_attention").project(memory) for layer in self.decoder]  # type: ignore[operator]
+        scale = anchor.abs().mean(1, keepdim=True).clamp_min(1e-20)
+        return estimate, Encoded(sources, torch.cat(queries, 1), anchor, scale)
+
+    def decode(self, encoded: Encoded, previous: Tensor, caches: list[Cache] | None = None) -> Mixture:
+        """The distributions of the next L numbers of each hypothesis.
+
+        `previous` (B * beams, L) holds the number before each, with 0 before the first.
+        """
+        start = caches[0].length if caches else 0
+        steps, beams = slice(start, start + previous.shape[1]), len(previous) // len(encoded.scale)
+        expected = F.pad(encoded.estimate, (1, 0))[:, steps]
+        queries, estimate, expected, scale = (
+            part.repeat_interleave(beams, 0) if beams > 1 else part
+            for part in (encoded.queries[:, steps], encoded.estimate[:, steps], expected, encoded.scale)
+        )
+        numbers = [
+            (10 * estimate / scale).asinh(),
+            scale.log().expand_as(estimate) / 4,
+            (previous / scale).asinh(),
+            (300 * (previous - expected) / scale).asinh(),  # the estimate's errors are correlated
+            (previous == 0).to(previous.dtype),
+        ]
+        x = queries + self.numbers(torch.stack(numbers, 2))
+        for index, layer in enumerate(self.decoder):
+            x = layer(x, encoded.sources[index], caches and caches[index])
+        with torch.autocast(x.device.type, enabled=False):
+            shifts, widths, logits = self.head(_norm(x.float())).split([COMPONENTS, COMPONENTS, COMPONENTS + 1], 2)
+        spreads = scale[..., None] * (widths + self.get_buffer("log_spreads")).clamp(-16, 8).exp()
+        weights = logits.log_softmax(2)
+        # A component moves in units of its own spread, so a sure one cannot blur a good estimate.
+        return Mixture(weights[..., 1:], estimate[..., None] + spreads * shifts, spreads, weights[..., :1])
