@@ -1,0 +1,33 @@
+"""`--env_name equivariant`: one network, for any size, that commutes with changes of basis."""
+
+from torch import Tensor, nn
+
+from ..model.spectral import SpectralNet
+from ..utils import UserError
+from .base import Batch, log_error
+from .regression import RegressionEnvironment
+
+
+class EquivariantEnvironment(RegressionEnvironment):
+    description = "similarity-equivariant network"
+    any_shape = True
+    cells_per_batch = 2**15
+
+    def build(self) -> nn.Module:
+        operation, *others = self.operations.values()
+        if others or operation.spectral is None:
+            raise UserError(
+                "--env_name equivariant learns one function of a square matrix, eigenvalues or singular values; "
+                f"use --env_name matrix_function for {self.config.data.operation}"
+            )
+        if not self.config.model.n_poly_layers:
+            raise UserError("--env_name equivariant needs --n_poly_layers of at least 1")
+        return SpectralNet(
+            operation.spectral, self.config.model.poly_width, self.config.model.n_poly_layers, self.domain.deviation
+        )
+
+    def apply(self, model: nn.Module, task: str, inputs: Tensor) -> Tensor:
+        return model(inputs).answer
+
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        return log_error(model(batch.tensors[0]).answer, batch.tensors[1])

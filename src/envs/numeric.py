@@ -1,0 +1,104 @@
+"""`--env_name numeric`: LAWT's token transformer."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..config import EvalConfig
+from ..linalg import Samples
+from ..model.attention import Cache, KeysValues
+from ..model.token_transformer import POSITIONS, Stack, TokenTransformer
+from ..utils import UserError
+from .base import Batch, Hypotheses, Shape, device_of, shape_of
+from .search import beam_search
+from .sequence import SequenceEnvironment
+from .vocabulary import END, PAD
+
+SLACK = 8  # tokens past the longest right answer, for mantissas with too many digits
+
+
+class _Stepper:
+    def __init__(self, decoder: Stack, sources: list[KeysValues], mask: Tensor | None, steps: int) -> None:
+        self.decoder, self.sources, self.mask = decoder, sources, mask
+        self.caches = [Cache(steps) for _ in sources]
+
+    def step(self, previous: Tensor, width: int) -> tuple[Tensor, Tensor]:
+        logits = self.decoder.proj(self.decoder(previous[:, None], self.mask, self.sources, self.caches)[:, 0])
+        scores, ids = logits.max(1, keepdim=True) if width == 1 else logits.float().log_softmax(1).topk(width)
+        return ids, scores
+
+    def reorder(self, rows: Tensor) -> None:
+        for cache in self.caches:
+            cache.reorder(rows)
+
+
+class TokenEnvironment(SequenceEnvironment):
+    description = "LAWT's token transformer"
+    cells_per_batch = 2**11
+
+    def check_shape(self, shape: Shape) -> None:
+        super().check_shape(shape)
+        if (length := self.tokens.length(*shape) + 2) > POSITIONS:
+            raise UserError(f"{shape[1]}×{shape[2]} takes {length} tokens, but the model has {POSITIONS} positions")
+
+    def accept(self, samples: Samples) -> np.ndarray:
+        return self.tokens.accept(samples)  # no value is ever held in float32
+
+    def build(self) -> nn.Module:
+        m, words = self.config.model, len(self.tokens.vocabulary.words)
+        shared = m.dropout, m.attention_dropout, m.sinusoidal_embeddings
+        encoder = Stack(words, m.enc_emb_dim, m.n_enc_layers, m.n_enc_heads, *shared)
+        decoder = Stack(words, m.dec_emb_dim, m.n_dec_layers, m.n_dec_heads, *shared, m.enc_emb_dim)
+        return TokenTransformer(encoder, decoder, m.share_inout_emb)
+
+    def _inputs(self, task: str, inputs: np.ndarray) -> Tensor:
+        return F.pad(torch.from_numpy(self.tokens.input_ids(task, inputs)), (1, 0), value=END)
+
+    def encode(self, samples: Samples) -> Batch:
+        targets = torch.from_numpy(self.tokens.target_ids(samples.task, samples.targets))
+        return Batch(shape_of(samples.task, samples.inputs), (self._inputs(samples.task, samples.inputs), targets))
+
+    def _read(self, model: nn.Module, inputs: Tensor) -> tuple[list[KeysValues], Tensor | None]:
+        assert isinstance(model, TokenTransformer)
+        # Only a mantissa of several digits can be shorter than another, and attention is faster with no mask.
+        mask = (inputs != PAD)[:, None, None] if self.tokens.source.width > 3 else None
+        return model.encode(inputs, mask), mask
+
+    def _surprise(self, model: nn.Module, sources: list[KeysValues], mask: Tensor | None, targets: Tensor) -> Tensor:
+        assert isinstance(model, TokenTransformer)
+        hidden = model.decoder(F.pad(targets[:, :-1], (1, 0), value=END), mask, sources)
+        return (model.surprise(hidden.flatten(0, 1), targets.flatten()).view(targets.shape) * (targets != PAD)).sum(1)
+
+    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+        inputs, targets = batch.tensors
+        return self._surprise(model, *self._read(model, inputs), targets).sum() / (targets != PAD).sum()
+
+    def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
+        inputs, targets = self.encode(samples).to(device_of(model)).tensors
+        return -self._surprise(model, *self._read(model, inputs), targets).cpu().numpy()
+
+    def decode(
+        self, model: nn.Module, task: str, inputs: np.ndarray, search: EvalConfig, targets: np.ndarray | None = None
+    ) -> Hypotheses:
+        assert isinstance(model, TokenTransformer)
+        device, answer = device_of(model), self.output_shape(shape_of(task, inputs))
+        sources, mask = self._read(model, self._inputs(task, inputs).to(device))
+        limit = self.config.sequence.max_output_len
+        steps = min(self.tokens.longest(self.tokens.target, answer) + SLACK, limit - 1 if limit > 0 else POSITIONS)
+        found, exists = beam_search(
+            _Stepper(model.decoder, sources, mask, steps),
+            torch.full((len(inputs),), END, device=device),
+            min(steps, POSITIONS),
+            search.beam,
+            END,
+            search.beam_length_penalty,
+            search.beam_early_stopping,
+        )
+        ids = found.masked_fill(~exists[..., None], END).cpu().numpy()
+        values = self.tokens.vocabulary.target.read(ids.reshape(-1, ids.shape[2]), answer, self.tokens.letter(task))
+        log_probs = None
+        if targets is not None:
+            wanted = torch.from_numpy(self.tokens.target_ids(task, targets)).to(device)
+            log_probs = -self._surprise(model, sources, mask, wanted).cpu().numpy()
+        return Hypotheses(values.reshape(*ids.shape[:2], *answer), log_probs, ids)
