@@ -1,0 +1,64 @@
+"""Optimisers and learning-rate schedules, from the `--optimizer` string."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..config.optimizer import OptimizerSpec
+from .matrix_optimizer import MatrixOptimizer
+
+_NAMES = ("SGD", "Adagrad", "Adadelta", "Adamax", "ASGD", "RMSprop", "Rprop")
+_OTHERS = {name.lower(): getattr(torch.optim, name) for name in _NAMES}
+
+
+def build_optimizer(spec: OptimizerSpec, model: nn.Module) -> torch.optim.Optimizer:
+    values: dict[str, Any] = dict(spec.values)
+    if spec.name == "matrix":
+        tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
+        groups = [
+            {"params": [p for p in model.parameters() if (p not in tables) == matrix], "matrix": matrix}
+            for matrix in (True, False)
+        ]
+        return MatrixOptimizer(groups, values["lr"])
+    parameters = [p for p in model.parameters() if p.requires_grad]
+    if "beta1" in values:
+        values["betas"] = values.pop("beta1"), values.pop("beta2")
+    if spec.name in _OTHERS:
+        return _OTHERS[spec.name](parameters, **values)
+    return torch.optim.AdamW(
+        parameters, values["lr"], values["betas"], values["eps"], values["weight_decay"], fused=True
+    )
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """Load the moments, ours or LAWT's. The settings stay those that the flags give."""
+    optimizer.load_state_dict({"state": saved["state"], "param_groups": optimizer.state_dict()["param_groups"]})
+
+
+def learning_rate(spec: OptimizerSpec, step: int) -> float:
+    """The rate for the update that follows `step` earlier ones, before any annealing."""
+    v = spec.values
+    peak, warmup = v["lr"], v.get("warmup_updates", 0)
+    if step < warmup:
+        return v["warmup_init_lr"] + (peak - v["warmup_init_lr"]) * step / warmup
+    if spec.name == "adam_inverse_sqrt":
+        return peak * (max(warmup, 1) / max(step, 1)) ** v["exp_factor"]
+    if not spec.name.endswith("cosine"):
+        return peak
+
+    # Cosine cycles, each `period_mult` times as long as the last, between bounds that shrink each cycle.
+    t, period, growth = step - warmup, v["init_period"], v["period_mult"]
+    smooth = spec.name == "adam_smooth_cosine"
+    if growth == 1:
+        cycle = math.floor(t / period)
+        t -= cycle * period
+    else:
+        cycle = math.floor(math.log(max(1 - t / period * (1 - growth), 1e-300), growth))
+        t -= (1 - growth**cycle) / (1 - growth) * period
+        period *= growth**cycle
+    if smooth:  # the rate comes back up, so the bounds change at the trough
+        cycle += math.floor(t / period - 0.5)
+    low, high = v["min_lr"] * v["lr_shrink_min"] ** cycle, peak * v["lr_shrink"] ** cycle
+    return low + (high - low) * (1 + math.cos((1 + smooth) * math.pi * t / period)) / 2

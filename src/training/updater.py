@@ -1,0 +1,77 @@
+"""One update of the weights: precision, accumulation, ranks, clipping."""
+
+from contextlib import nullcontext
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from ..config.optimizer import OptimizerSpec
+from ..envs.base import Batch, Environment
+from ..runtime.machine import Machine
+from ..utils import stream
+from .optimizers import build_optimizer, learning_rate
+
+
+class _Objective(nn.Module):
+    """Makes the environment's loss a forward pass, which is what DDP wraps."""
+
+    def __init__(self, env: Environment, model: nn.Module) -> None:
+        super().__init__()
+        self.env, self.model = env, model
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.env.loss(self.model, batch)
+
+
+class Updater:
+    def __init__(self, env: Environment, model: nn.Module, machine: Machine) -> None:
+        self.config, self.machine, self.parameters = env.config, machine, list(model.parameters())
+        self.spec = OptimizerSpec.parse(self.config.train.optimizer)
+        self.optimizer = build_optimizer(self.spec, model)
+        self.scaler = torch.amp.GradScaler(machine.device.type, enabled=machine.precision == "fp16")
+        self.objective: nn.Module = _Objective(env, model)
+        if machine.ranks.size > 1:
+            group = dist.new_group(backend="nccl") if machine.device.type == "cuda" else None
+            # A co-training batch uses one task's layers only.
+            self.objective = nn.parallel.DistributedDataParallel(
+                self.objective, process_group=group, find_unused_parameters=True
+            )
+        self.rate = 0.0
+
+    def _seed_dropout(self, step: int, lane: int) -> None:
+        """From the step and the lane alone, so that resuming needs no generator state."""
+        if self.config.model.dropout or self.config.model.attention_dropout:
+            seed = int(stream(self.config.run.env_base_seed, "dropout", step, lane).integers(2**62))
+            (torch.default_generator if self.machine.device.type == "cpu" else torch).manual_seed(seed)
+
+    def __call__(self, batches: list[Batch], step: int, spent: float) -> Tensor:
+        """Update on this rank's batches, `spent` of the way through the budget. Returns the loss, on the device."""
+        train = self.config.train
+        self.rate = learning_rate(self.spec, step) * (1 - spent if train.anneal else 1)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.rate
+        for parameter in self.parameters:
+            parameter.grad = None
+
+        losses = []
+        for index, batch in enumerate(batches):
+            self._seed_dropout(step, self.machine.ranks.rank * len(batches) + index)
+            wait = self.machine.ranks.size > 1 and index < len(batches) - 1
+            with self.objective.no_sync() if wait else nullcontext():  # type: ignore[operator]
+                with self.machine.autocast():
+                    loss = self.objective(batch.to(self.machine.device))
+                self.scaler.scale(loss / len(batches) if len(batches) > 1 else loss).backward()
+            losses.append(loss.detach())
+
+        if train.clip_grad_norm:
+            self.scaler.unscale_(self.optimizer)
+            norm = nn.utils.clip_grad_norm_(
+                self.parameters, train.clip_grad_norm, foreach=self.machine.device.type != "mps"
+            )
+            # One overflowing matrix must not end a run. Loss scaling skips such an update by itself.
+            if not self.scaler.is_enabled() and not norm.isfinite():
+                return norm
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        return losses[0] if len(losses) == 1 else torch.stack(losses).mean()
