@@ -48,6 +48,7 @@ def _dispatch(argv: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Results go to stdout, everything else to stderr."""
     console = logging.StreamHandler()
+    console.setLevel(logging.INFO)
     log.addHandler(console)
     log.setLevel(logging.INFO)
     try:

@@ -1,0 +1,1 @@
+"""What the commands and Python users both call. Only `settings` imports without torch."""

@@ -1,0 +1,86 @@
+"""Which run a set of flags means, and with what configuration. No torch unless a checkpoint must be read."""
+
+import os
+import secrets
+import shlex
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..config import FLAGS, NEEDLESS, Config, Flags, normalise, pick
+from ..config.groups import RunConfig
+from ..storage.runs import Run, read_json
+from ..utils import UserError, log
+from .settings import differences, resolve, resolve_resumed
+
+_ARCHITECTURE = ("env_name", "input_encoding", "output_encoding", "max_encoder_dimension")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Made on the leading rank, and shared with the others."""
+
+    path: Path
+    config: Config
+
+    @property
+    def resume_flags(self) -> str:
+        run = self.config.run
+        return shlex.join(["--dump_path", run.dump_path, "--exp_name", run.exp_name, "--exp_id", run.exp_id])
+
+
+def note_needless(flags: Mapping[str, Any]) -> None:
+    for name in flags.keys() & NEEDLESS.keys():
+        log.info("note: --%s is not needed: %s", name, NEEDLESS[name])
+
+
+def _inherited(given: Flags) -> Flags:
+    """The flags that a run takes from the checkpoint that it starts from."""
+    name = given.get("reload_checkpoint") or given.get("reload_model")
+    if not name:
+        return {}
+    from ..storage.checkpoints import Checkpoint, find_checkpoint
+
+    stored = Checkpoint.load(find_checkpoint(name, best=not given.get("reload_checkpoint"))).flags
+    fixed = pick(stored, "model") | {key: stored[key] for key in _ARCHITECTURE if key in stored}
+    for key in differences(fixed, {key: given[key] for key in fixed if key in given and "dropout" not in key}):
+        raise UserError(f"{name} was trained with --{key} {fixed[key]}, not {given[key]}")
+    if not given.get("reload_checkpoint"):
+        same_task = given.get("operation", stored["operation"]) == stored["operation"]
+        return fixed | pick(stored, "sequence") | (pick(stored, "data") if same_task else {})
+    if given.get("optimizer", stored["optimizer"])[:4] != stored["optimizer"][:4]:
+        raise UserError(f"{name} holds the state of --optimizer {stored['optimizer']}; use --reload_model to change it")
+    return (
+        fixed | pick(stored, "data", "source", "sequence", "train", "eval") | {"env_base_seed": stored["env_base_seed"]}
+    )
+
+
+def plan(flags: Mapping[str, Any]) -> Launch:
+    """Check the flags and find the run. Nothing is written."""
+    given = normalise(flags)
+    place = RunConfig(**pick(given, "run"))
+    exp_id = "" if place.debug else place.exp_id or os.environ.get("SLURM_JOB_ID", "")
+    given["exp_id"] = exp_id or time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(2)
+    given["exp_name"] = "debug" if place.debug else place.exp_name
+    given["dump_path"] = place.dump_path or FLAGS["dump_path"].default
+    run = Run(Path(given["dump_path"]).expanduser() / given["exp_name"] / given["exp_id"])
+    if run.from_lawt:
+        log.info("%s is LAWT's and stays as it is; the run goes on in %s-matfun", run.path, run.path)
+        start = {"reload_checkpoint": str(run.checkpoint)} if run.checkpoint.exists() else {}
+        return plan(given | start | {"exp_id": f"{given['exp_id']}-matfun"})
+
+    # A run that failed before it saved anything has nothing to protect.
+    if run.config.exists() and (run.latest() or run.running):
+        stored = read_json(run.config)["flags"]
+        stored = {
+            name: value for name, value in stored.items() if name not in pick(stored, "machine") or name == "precision"
+        }
+        return Launch(run.path, resolve_resumed(given, stored, run.path))
+    if run.config.exists() and given.keys() <= {"dump_path", "exp_name", "exp_id"}:
+        return Launch(run.path, Config.of(read_json(run.config)["flags"]))
+    config = resolve(given, _inherited(given))
+    if config.run.env_base_seed < 0:
+        config = config.replace(env_base_seed=secrets.randbelow(2**31))
+    return Launch(run.path, config)
