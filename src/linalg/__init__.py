@@ -6,4 +6,13 @@ from .operation import Operation
 from .problem import IgnoredFlag, Problem, Samples
 from .registry import OPERATIONS, register_operation
 
-__all__ = ["FAMILIES", "OPERATIONS", "IgnoredFlag", "Operation", "Problem", "Samples", "register_operation", "relative_error"]
+__all__ = [
+    "FAMILIES",
+    "OPERATIONS",
+    "IgnoredFlag",
+    "Operation",
+    "Problem",
+    "Samples",
+    "register_operation",
+    "relative_error",
+]

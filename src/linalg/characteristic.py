@@ -21,7 +21,7 @@ Evaluate = Callable[[Array], tuple[Array, Array, Array]]
 def interpolate(x: Array, evaluate: Evaluate) -> tuple[Array, Array, Array, Array]:
     """Re f(A) (B, n, n), the eigenvalues and f at them (B, n), and a mask of the accurate results.
 
-    `evaluate` gives f, f' and the distance to f's nearest jump at complex points.
+    `evaluate` gives f, f' and the distance to f's nearest jump at (B, n) eigenvalues.
     """
     count, n, _ = x.shape
     centre = np.einsum("bii->b", x) / n
@@ -32,7 +32,7 @@ def interpolate(x: Array, evaluate: Evaluate) -> tuple[Array, Array, Array, Arra
     polynomial = _coefficients(powers, n)
     roots = _roots(polynomial)
     z = centre + scale * roots
-    values, slopes, clearance = evaluate(z)
+    values, slopes, clearance = (part.T for part in evaluate(z.T))
 
     # Lagrange: f(X) = Σ f(z_i) q_i(X) / q_i(z_i), where q_i(t) = p(t) / (t - z_i) comes from Horner's rule.
     spread = np.prod([roots - np.roll(roots, k, axis=0) for k in range(1, n)], axis=0)

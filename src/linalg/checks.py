@@ -28,7 +28,7 @@ def commutes(x: Array, pred: Array) -> dict[str, Array]:
 
 
 def sign(x: Array, pred: Array) -> dict[str, Array]:
-    """P² = I. Other square roots of I commute with A too, but only sign(A) A has a spectrum with positive real parts."""
+    """P² = I. Other square roots of I commute with A too, but only sign(A) A has its spectrum in the right half."""
     product = np.nan_to_num(pred / unit_scale(pred) @ (x / unit_scale(x)), posinf=0, neginf=0)
     real = np.linalg.eigvals(product).real
     return commutes(x, pred) | {

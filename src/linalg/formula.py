@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .schur import Schur
 
 EXTRA_TERMS = 24  # beyond the size of a block
+MAX_ORDER = 64
 CIRCLE_POINTS = 256
 
 
@@ -29,7 +30,7 @@ class Formula(SpectralFunction):
     def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
         terms, error, clearance = expand(self.tree, z, order=1)
         # Cancellation, as in (exp(x) - 1) / x near 0, is left to `careful`.
-        exact = error[0] <= 1e-11 * np.abs(terms[0])
+        exact = error[0] <= 1e-11 * np.abs(terms[0]).max(axis=1, keepdims=True)
         return terms[0], terms[1], np.where(exact, clearance, 0.0)
 
     def careful(self, a: Array) -> Array:
@@ -37,50 +38,60 @@ class Formula(SpectralFunction):
 
         form = Schur(a)
         blocks: list[Array] = []
-        sizes = [len(a)]
+        sizes, real = [len(a)], True
         while sizes:
             start, size = sum(map(len, blocks)), sizes.pop()
             rows = slice(start, start + size)
-            if (block := self._block(form, rows)) is not None:
+            block, real_here = self._block(form, rows)
+            if block is not None:
                 blocks.append(block)
+                real &= real_here
                 continue
             first = _split(form.eigenvalues[rows])
             form.move_first(np.concatenate([np.ones(start, bool), first, np.zeros(len(a) - rows.stop, bool)]))
             sizes += [size - first.sum(), first.sum()]
         result = form.assemble(blocks)
-        return result if np.abs(result.imag).max() > 1e-8 * np.abs(result).max() else result.real
+        return result.real if real else result
 
-    def _block(self, form: "Schur", rows: slice) -> Array | None:
-        """f of a diagonal block of T by one Taylor series, or None if the block should be split."""
+    def _block(self, form: "Schur", rows: slice) -> tuple[Array | None, bool]:
+        """f of a diagonal block of T by one Taylor series (None if it must be split), and whether f(A) can be real."""
         z, t = form.eigenvalues[rows], form.t[rows, rows]
         centre, noise = z.mean(), 4 * len(form.t) * EPS * np.abs(form.t).max()
-        # One eigenvalue, scattered by rounding. Its mean is far more accurate than its members.
-        single = bool((z == z[0]).all() or form.could_be(np.full_like(z, centre), z).all())
-        drift = 0.0
-        if single:
+        members = z[[np.abs(z - centre).argmax()]], z  # the farthest first, which usually settles it
+        if (z == z[0]).all() or all(form.could_be(np.full_like(some, centre), some).all() for some in members):
+            # One eigenvalue, scattered by rounding. Its mean is far more accurate than its members.
             reach = noise * 10.0 ** np.arange(-1, 4)
             drift = 10 * reach[form.could_be(centre + reach, np.full(len(reach), centre))].max(initial=0)
-        if abs(centre.imag) <= drift:
-            centre = centre.real + 0j
-        shifted, order = t - centre * np.eye(len(t)), len(t) + EXTRA_TERMS * (len(t) > 1)
+            centre = centre.real + 0j if abs(centre.imag) <= drift else centre
+            result, terms = self._sum(t, centre, drift, 1e3 * noise)
+            converged = terms[1:][-4:].max() <= 1e-12 * terms.max()
+            return result if converged else result * np.nan, self._mirrors(np.array([centre]), drift)
+        result, terms = self._sum(t, centre)
+        size = np.abs(result).max()
+        converged = terms[-4:].max() <= EPS * size and terms.sum() <= 100 * size < np.inf
+        # The series knows nothing of a jump at or between the eigenvalues, so compare it with f itself.
+        values, error, clearance = expand(self.tree, z, order=1)
+        jumps = np.abs(result.diagonal() - values[0]) > 1e-9 * np.abs(values[0]) + 1e3 * error[0]
+        jumps |= clearance <= 1e4 * noise
+        return result if converged and not jumps.any() else None, self._mirrors(z, 0.0)
+
+    def _sum(self, t: Array, centre: complex, drift: float = 0.0, noise: float = 0.0) -> tuple[Array, Array]:
+        """The Taylor series of f at t, and each term's size. `drift` is the centre's round-off and `noise` is t's."""
+        shifted, order = t - centre * np.eye(len(t)), min(len(t) + EXTRA_TERMS * (len(t) > 1), MAX_ORDER)
         powers = np.empty((order + 1, *t.shape), dtype=complex)
         powers[0] = np.eye(len(t))
         for k in range(order):
             powers[k + 1] = powers[k] @ shifted
         coefficients, sizes = self._coefficients(centre, order, drift), np.abs(powers).max(axis=(1, 2))
-        if single:
-            # Derivatives past the size of the largest Jordan block need not exist, as for the root of a zero matrix.
-            vanished = np.logical_or.accumulate(sizes[1:] <= drift * sizes[:-1].clip(sizes[1] ** np.arange(order)))
-            coefficients[1:][vanished] = 0
-        result = np.einsum("k,kij->ij", coefficients, powers)
-        if single:
-            return result
-        terms, size = np.abs(coefficients) * sizes, np.abs(result).max()
-        converged = terms[-4:].max() <= EPS * size and terms.sum() <= 100 * size < np.inf
-        # The series knows nothing of a jump between the eigenvalues, so compare it with f itself.
-        values, error, _ = expand(self.tree, z, order=1)
-        jumps = np.abs(result.diagonal() - values[0]) > 1e-9 * np.abs(values[0]) + 1e3 * error[0]
-        return result if converged and not jumps.any() else None
+        # Derivatives past the size of the largest Jordan block need not exist, as for the root of a zero matrix.
+        vanished = np.logical_or.accumulate(sizes[1:] <= noise * sizes[1] ** np.arange(order))
+        coefficients[1:][vanished & ~np.isfinite(coefficients[1:])] = 0
+        return np.einsum("k,kij->ij", coefficients, powers), np.abs(coefficients) * sizes
+
+    def _mirrors(self, z: Array, drift: float) -> bool:
+        """Whether f(conj z) = conj f(z) at all the points, which fails only on a branch cut."""
+        here, mirrored = expand(self.tree, np.stack([z, z.conj()]), 1, drift).terms.transpose(1, 0, 2)
+        return not (np.abs(mirrored - here.conj()) > 1e-10 * np.abs(here).sum(axis=0)).any()
 
     def _coefficients(self, centre: complex, order: int, drift: float) -> Array:
         """Taylor coefficients, each from series arithmetic or from Cauchy's integral, whichever is more accurate.

@@ -43,7 +43,7 @@ class Operation:
     identities: checks.Check = checks.nothing
     conditioning: Callable[[Array], Array] | None = None
     surely_not_real: Solver | None = None  # a cheap (B,) mask that saves labelling what will be rejected
-    undefined: str = "its result overflows: scale the matrix down (--max_input_coeff)"
+    undefined: str = "its result overflows"
     real_part: bool = False
     complex_input: bool = False
 

@@ -26,7 +26,7 @@ COTRAINING = {
     "I": "invert_matrix",
 }
 
-_SINGULAR = "it is singular to working precision, or the result overflows: try another --matrix_type"
+_SINGULAR = "it is singular to working precision, or the result overflows"
 
 Builder = Callable[[str, DataConfig], Operation]
 
@@ -46,7 +46,7 @@ def _spectral(name: str, f: SpectralFunction, identities: checks.Check, undefine
 
 
 def _sign(name: str, config: DataConfig) -> Operation:
-    undefined = "it has an eigenvalue on the imaginary axis, where the sign is undefined: try another --matrix_type"
+    undefined = "it has an eigenvalue on the imaginary axis, where the sign is undefined"
     return _spectral(name, functions.Sign(), checks.sign, undefined)
 
 

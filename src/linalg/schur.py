@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg as sla
-from scipy.sparse.csgraph import connected_components
 
 from .batch import EPS, Array
 
@@ -18,10 +17,12 @@ class Schur:
 
     def __init__(self, a: Array) -> None:
         balanced, self._scale = _balance(a)
-        count, labels = connected_components(a != 0, connection="strong")
         # Only the diagonal blocks of the block triangular form move the eigenvalues, however large the rest is.
-        self._blocks = [_balance(a[np.ix_(labels == k, labels == k)])[0] for k in range(count)]
-        self.t, self.q = sla.rsf2csf(*sla.schur(balanced))
+        groups = _triangular_groups(a)
+        self._blocks = [_balance(a[np.ix_(group, group)])[0] for group in groups]
+        order = np.concatenate(groups)
+        self.t, q = sla.rsf2csf(*sla.schur(balanced[np.ix_(order, order)]))
+        self.q = q[order.argsort()]
         self.eigenvalues = self.t.diagonal().copy()
 
     def could_be(self, points: Array, eigenvalues: Array | None = None) -> Array:
@@ -109,6 +110,15 @@ def _turn(form: Schur, among: Array) -> float:
         return 0.0
     depth = np.pi - np.abs(np.angle(z))
     return float(depth[negative].max() + depth[among & ~negative].min(initial=np.pi)) / 2
+
+
+def _triangular_groups(a: Array) -> list[Array]:
+    """The indices of each diagonal block, in an order that makes A block upper triangular."""
+    reaches = (a != 0) | np.eye(len(a), dtype=bool)
+    for _ in range(len(a).bit_length()):
+        reaches = reaches @ reaches
+    leader = (reaches & reaches.T).argmax(axis=1)
+    return [np.flatnonzero(leader == k) for k in sorted(np.unique(leader), key=lambda k: -reaches[k].sum())]
 
 
 def _balance(a: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ class SpectralFunction(ABC):
 
     @abstractmethod
     def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
-        """f and f' at complex points, and how far an eigenvalue there can move before f jumps or ceases to exist."""
+        """f and f' at (B, n) eigenvalues, and how far each can move before f jumps or ceases to exist."""
 
     @abstractmethod
     def careful(self, a: Array) -> Array:
@@ -44,7 +44,14 @@ class SpectralFunction(ABC):
         amplification = frobenius(w)  # the columns of V have length 1
         drift = EPS * amplification * x.shape[1] * largest(x)
         accurate = (amplification < MAX_AMPLIFICATION * x.shape[1]) & (clearance > 1e3 * drift[:, None]).all(axis=1)
-        return result, z, values, accurate & np.isfinite(values).all(axis=1)
+        infinite = ~np.isfinite(values)
+        accurate &= ~infinite.any(axis=1)
+        if infinite.any():
+            # Where f also fails a little way off, no singularity is removable and no method will do better.
+            nearby = self.evaluate(z + (1 + 1j) * 1e-3 * (1 + np.abs(z)))[0]
+            hopeless = (infinite & ~np.isfinite(nearby)).any(axis=1)
+            result[hopeless], accurate[hopeless] = np.nan, True
+        return result, z, values, accurate
 
 
 def eigensystem(x: Array) -> tuple[Array, Array, Array]:

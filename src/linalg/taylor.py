@@ -6,6 +6,7 @@ formula symbolically would swell exponentially with the order.
 
 from collections.abc import Callable
 from functools import cache
+from math import frexp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,8 @@ def expand(node: Node, z: Array, order: int, drift: float = 0.0) -> Series:
         error = a.error + b.error + EPS * np.abs(terms)
     else:
         terms, left, right = _multiply(a.terms, b.terms), np.abs(a.terms), np.abs(b.terms)
-        error = _multiply(left, b.error + EPS * right) + _multiply(a.error, right)
+        exact = any(operand.kind == "number" and abs(frexp(operand.number)[0]) == 0.5 for operand in node.operands)
+        error = _multiply(left, b.error + (0 if exact else EPS) * right) + _multiply(a.error, right)
     return Series(terms, error, np.minimum(a.clearance, b.clearance))
 
 
@@ -69,8 +71,10 @@ def _apply(node: Node, inner: Series, z: Array, drift: float) -> Series:
         u = np.where(distance <= doubt + EPS * np.abs(u), np.nan, u)
     outer = np.stack([_coefficient(node, k, u) for k in range(order + 2)])
     size, slopes = np.abs(inner.terms), np.abs(outer[1:]) * np.arange(1, order + 2).reshape(-1, *[1] * z.ndim)
-    error = EPS * _compose(np.abs(outer[:-1]), size) + _multiply(_compose(slopes, size), inner.error)
-    return Series(_compose(outer[:-1], inner.terms), error, np.fmin(inner.clearance, distance / speed))
+    rounding = 0 if node.kind in ("sign", "abs") else EPS
+    error = rounding * _compose(np.abs(outer[:-1]), size) + _multiply(_compose(slopes, size), inner.error)
+    clearance = np.minimum(inner.clearance, np.nan_to_num(distance / speed))
+    return Series(_compose(outer[:-1], inner.terms), error, clearance)
 
 
 def _coefficient(node: Node, k: int, u: Array) -> Array:
