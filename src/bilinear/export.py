@@ -80,7 +80,7 @@ def to_numpy(scheme: Scheme, tensor: Tensor | None = None) -> str:
         m, k, n = tensor.product
         a, b, c = map(_nested, tensor.names, (k, n, n))
         lines = _assignments(scheme, tensor, "multiply({}, {}, levels - 1" + ", lam" * uses_lambda + ")", python=True)
-        note = " The default λ suits one level; raise it for more." if verdict.difference else ""
+        note = " Raise λ for more than one." if verdict.difference else ""
         function = PRODUCT_FUNCTION.format(lam=lam, note=note, m=m, k=k, n=n, a=a, b=b, c=c, body="\n    ".join(lines))
     else:
         a, b, c = (f"[{', '.join(names)}]" for names in tensor.names)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,10 +15,11 @@ from ..utils import UserError, stream
 from .border import lift
 from .gauge import simplify
 from .network import Network
+from .population import Population
 from .proof import Verdict, verify
 from .rounding import height, rationalise
 from .scheme import Scheme
-from .solvers import SOLVED, Clock, OutOfTime, alternate, descend, rescale
+from .solvers import SOLVED, Clock, OutOfTime, descend, rescale
 from .tensors import Tensor
 
 METHODS = ("als", "rescale")
@@ -30,12 +30,12 @@ STARTS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]] 
 }
 MAX_UNKNOWNS = 4000
 MAX_DESIGN_ENTRIES = 2**22  # of one batch
-BATCH = 32
-SWEEPS = 300
-# The first and last ridge of successive batches. A large ridge leads to bounded solutions, which round well. Only a
-# small one allows the growing weights of a border scheme, or products for the small entries of a user's tensor.
-RIDGES = [(0.05, 0.02), (0.02, 0.01)]
-SMALL_RIDGES = [(0.02, 0.001), (0.002, 0.0002), (0.0005, 0.0001)]
+BATCH = 16
+RESCALINGS = 1000
+# First and last ridges. A large ridge leads to bounded solutions, which round well. Only a small one allows the
+# growing weights of a border scheme, or products for the small entries of a user's tensor.
+RIDGES = [(0.05, 0.02)]
+SMALL_RIDGES = [(0.02, 0.002), (0.002, 0.0002)]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Outcome:
     scheme: Scheme | None = None
     verdict: Verdict | None = None
     residual: float = math.inf  # the least Euclidean norm, with the tensor's largest entry scaled to 1
-    starts: int = 0
+    starts: int = 0  # a hop, which redraws part of a start, counts as one
 
 
 class _Search:
@@ -96,35 +96,45 @@ class _Search:
         self.bar.update(min(self.bar.total + time.monotonic() - self.clock.deadline, self.bar.total) - self.bar.n)
 
     def starts(self, network: Network) -> np.ndarray:
-        weights = 0.3 * self.draw((self.batch, *network.shape(self.outcome.rank)))
-        self.note(network.error(weights).min(), self.batch)
-        return weights
+        return 0.3 * self.draw((self.batch, *network.shape(self.outcome.rank)))
+
+    def rounds(self) -> Iterator[None]:
+        """Without end, but an impossible rank gets one round, which shows its residual."""
+        yield
+        while self.outcome.rank >= self.outcome.lower_bound:
+            yield
 
     def rescaled(self) -> Iterator[tuple[Network, np.ndarray]]:
-        """The solutions from one batch of the paper's rule. Under `border` it is on its network with M = 1."""
+        """Numerical solutions by the paper's rule. Under `border` it runs on the paper's network with M = 1."""
         network = Network(self.network.tensor, order=2, degree=1) if self.options.border else self.network
-        weights = self.starts(network)
-        rescale(network, weights, self.draw, SWEEPS * 3, self.clock)
-        errors = network.error(weights)
-        self.note(errors.min())
-        return ((network, solution) for solution in weights[errors < SOLVED])
+        for _ in self.rounds():
+            weights = self.starts(network)
+            self.note(network.error(weights).min())
+            rescale(network, weights, self.draw, RESCALINGS, self.clock)
+            errors = network.error(weights)
+            self.note(errors.min(), self.batch)
+            yield from ((network, solution) for solution in weights[errors < SOLVED])
 
-    def minimised(self, ridges: tuple[float, float], warm: np.ndarray | None) -> Iterator[tuple[Network, np.ndarray]]:
-        """The solutions from one batch of least squares, best first. Two dead ends in a row abandon the rest."""
-        weights = self.starts(self.network)
+    def minimised(self, warm: np.ndarray | None) -> Iterator[tuple[Network, np.ndarray]]:
+        """Numerical solutions by least squares. Only starts whose residual falls with their ridge are followed."""
+        border = self.options.border
+        ridges = SMALL_RIDGES if border else RIDGES if self.tensor.product else RIDGES + SMALL_RIDGES
+        population = Population(self.network, partial(self.starts, self.network), ridges)
         if warm is not None:
-            weights[: len(warm)] = warm + 0.1 * weights[: len(warm)]
-        alternate(self.network, weights, np.geomspace(*ridges, SWEEPS), self.clock)
-        dead_ends = 0
-        for start in weights[np.argsort(self.network.error(weights))]:
-            point = self.follow(start, ridges[1])
-            dead_ends = dead_ends + 1 if point is None else 0
-            if dead_ends == 2:
-                return
-            if point is not None and self.network.error(point) < SOLVED:
-                yield self.network, point
-            elif point is not None and self.options.border:
-                yield from lift(self.network, point, self.rng, self.clock)
+            population.weights[: len(warm)] = warm + 0.1 * population.weights[: len(warm)]
+        self.note(self.network.error(population.weights).min())
+        for _ in self.rounds():
+            improved = population.hop(self.rng, self.clock)
+            self.note(population.errors.min(), self.batch)
+            responses = population.responses(improved, self.clock)
+            promising = improved[np.argsort(responses)][np.sort(responses) < (0.97 if border else 0.55)]
+            for member in promising:
+                point = self.follow(population.weights[member], population.ridges[-1, member])
+                if point is not None and self.network.error(point) < SOLVED:
+                    yield self.network, point
+                elif point is not None and border:
+                    yield from lift(self.network, point, self.rng, self.clock)
+            population.replace(promising)
 
     def follow(self, weights: np.ndarray, ridge: float) -> np.ndarray | None:
         """Lower the ridge tenfold at a time for as long as the residual falls with it; None if it does not.
@@ -136,7 +146,7 @@ class _Search:
             weights = descend(self.network, weights, self.clock, ridge=level, steps=60, stall=3e-4)
             previous, error = error, self.network.error(weights)
             self.note(error)
-            if error > previous * (0.8 if self.options.border else 0.5):
+            if error > previous * (0.8 if self.options.border else 0.3):
                 return None
         solution = descend(self.network, weights, self.clock, stall=0.1)
         self.note(error := self.network.error(solution))
@@ -157,16 +167,9 @@ class _Search:
         return True
 
     def solve(self, warm: np.ndarray | None) -> np.ndarray | None:
-        """The numerical solution behind a proved scheme at the current rank. An impossible rank gets one batch."""
-        small = SMALL_RIDGES if self.options.border or not self.tensor.product else []
-        for ridges in cycle(RIDGES[self.options.border :] + small):
-            for network, weights in self.minimised(ridges, warm) if self.options.method == "als" else self.rescaled():
-                if self.prove(network, weights):
-                    return weights
-            if self.outcome.rank < self.outcome.lower_bound:
-                break
-            warm = None
-        return None
+        """The numerical solution behind the first proved scheme at the current rank."""
+        solutions = self.minimised(warm) if self.options.method == "als" else self.rescaled()
+        return next((weights for network, weights in solutions if self.prove(network, weights)), None)
 
     def run(self, on_proof: Callable[[Scheme, Verdict], None]) -> None:
         outcome, warm = self.outcome, None

@@ -142,15 +142,16 @@ def _exact_product(
     factors = [factor.astype(dtype) for factor in (u, v, w)]
     scaled, count = _padded_product(factors, shape, a.astype(dtype), b.astype(dtype), levels)
     product = ((scaled if dtype is object else scaled.astype(np.int64)) + divisor // 2) // divisor
-    if not -(2**63) <= product.min() <= product.max() < 2**63:
-        raise UserError("the exact product has entries that do not fit in 64-bit integers")
-    return product.astype(np.int64), count, lam
+    fits = -(2**63) <= product.min() <= product.max() < 2**63
+    return product.astype(np.int64) if fits else product, count, lam
 
 
 def _check_operands(a: np.ndarray, b: np.ndarray) -> None:
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or not (a.size and b.size):
         raise UserError(f"cannot multiply arrays of shapes {a.shape} and {b.shape}")
     for name, matrix in (("first", a), ("second", b)):
+        if matrix.dtype == object and all(isinstance(entry, int) for entry in matrix.flat):
+            continue
         # A scheme mixes blocks, so one NaN would spoil entries of the product that do not depend on it.
         if matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
             raise UserError(f"the {name} matrix must be real and finite")
@@ -172,9 +173,11 @@ def multiply(
 ) -> Product:
     """The product of an (M, K) and a (K, N) matrix by `levels` of recursion over BLAS. The scheme is proved first.
 
-    Two Boolean matrices give their Boolean product, and integer ones their exact product in int64, with any scheme.
+    Two Boolean matrices give their Boolean product, and integer ones their exact product, with any scheme: in int64,
+    or in Python's integers where that is too small.
     Otherwise the work is in float64, and `lam` overrides the choice of λ for an approximate scheme.
     """
+    a, b = np.asarray(a), np.asarray(b)
     _check_operands(a, b)
     verdict = require_proof(scheme)
     shape = verdict.tensor.product
@@ -199,6 +202,7 @@ def multiply(
 
 def error_against_numpy(product: np.ndarray, a: np.ndarray, b: np.ndarray) -> float:
     """max|product − A·B| / max|A·B|, with NumPy's A·B in the product's own type."""
-    reference = a.astype(product.dtype) @ b.astype(product.dtype)
+    kind = object if object in (a.dtype, b.dtype) and product.dtype != float else product.dtype
+    reference = a.astype(kind) @ b.astype(kind)
     difference = product != reference if product.dtype == bool else product - reference
-    return float(np.abs(difference).max()) / (float(np.abs(reference).max()) or 1.0)
+    return float(np.abs(difference).max() / (np.abs(reference).max() or 1))

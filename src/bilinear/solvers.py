@@ -28,16 +28,18 @@ class Clock:
 
 
 def alternate(network: Network, weights: np.ndarray, ridges: np.ndarray, clock: Clock) -> None:
-    """Alternating least squares in place on a batch (B, rows, degree + 1, R): one sweep for each ridge."""
-    batch, _, terms, rank = weights.shape
-    identity = np.eye(terms * rank)
-    targets = [np.moveaxis(network.target, mode, 0).reshape(size, -1) for mode, size in enumerate(network.tensor.shape)]
+    """Alternating least squares, in place, on a batch (B, rows, 1, R) of degree zero. `ridges` is (sweeps, B)."""
+    batch, rank = len(weights), weights.shape[-1]
+    factors = [weights[:, rows, 0] for rows in network.rows]
+    grams = [factor.mT @ factor for factor in factors]
+    targets = [np.moveaxis(network.tensor, mode, 0).reshape(size, -1) for mode, size in enumerate(network.tensor.shape)]
     for ridge in ridges:
         clock.check()
-        for mode, rows in enumerate(network.rows):
-            design = network.design(weights, mode).reshape(batch, -1, terms * rank)
-            solution = np.linalg.solve(design.mT @ design + ridge * identity, (targets[mode] @ design).mT)
-            weights[:, rows] = solution.mT.reshape(batch, -1, terms, rank)
+        penalty = np.multiply.outer(ridge, np.eye(rank))
+        for mode, factor in enumerate(factors):
+            sides = targets[mode] @ network.design(weights, mode).reshape(batch, -1, rank)
+            factor[...] = np.linalg.solve(grams[mode - 1] * grams[mode - 2] + penalty, sides.mT).mT
+            grams[mode] = factor.mT @ factor
 
 
 def rescale(network: Network, weights: np.ndarray, draw: Callable[..., np.ndarray], steps: int, clock: Clock) -> None:
