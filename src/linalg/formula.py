@@ -121,5 +121,6 @@ def _split(z: Array) -> Array:
     from scipy.cluster.hierarchy import linkage, to_tree
 
     distances = np.abs(z[:, None] - z)[np.triu_indices(len(z), 1)]
-    side = to_tree(linkage(distances / distances.max(), "single")).get_left().pre_order()
-    return np.isin(np.arange(len(z)), side)
+    side = to_tree(linkage(distances / distances.max(), "single")).get_left()
+    assert side is not None  # there are two points or more
+    return np.isin(np.arange(len(z)), side.pre_order())

@@ -159,7 +159,8 @@ class Operation:
         Size alone cannot tell them from true entries, such as the e^-50 in exp(diag(-50, 5)).
         """
         size = np.abs(y)
-        tiny = (size < TINY * largest(y)[:, None, None]) & (size > 0)
+        scale = np.maximum(largest(y), largest(x).clip(max=1))  # the whole result can be round-off
+        tiny = (size < TINY * scale[:, None, None]) & (size > 0)
         if not tiny.any():
             return
         rows = np.flatnonzero(tiny.any(axis=(1, 2)))

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..config.data import DataConfig
 from ..utils import UserError
-from .batch import Array
+from .batch import Array, in_chunks
 from .distribution import Distribution
 from .families import SYMMETRIC_FAMILIES, hadamard
-from .operation import Operation, Shape, Status
+from .operation import CHUNK_ENTRIES, Operation, Shape, Status
 from .registry import build_operations
 
 MIN_YIELD = 0.002  # a distribution that keeps fewer of its draws is refused
@@ -141,7 +141,7 @@ class Problem:
         size = min(size, MAX_ENTRIES // (shape[0] * shape[1]), max(_patience(shape), 100 * kept))
         x = self._distribution.draw(rng, (size, *shape), operation.symmetric)
         if operation.surely_not_real and self.config.complex_targets == "reject":
-            x = x[~operation.surely_not_real(x)]
+            x = x[~in_chunks(operation.surely_not_real, x, CHUNK_ENTRIES // x[0].size)]
         y, status = operation.label(x)
         outcomes = np.bincount(status, minlength=len(tally))
         outcomes[Status.NOT_REAL] += size - len(x)

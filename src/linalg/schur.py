@@ -38,7 +38,7 @@ class Schur:
             shifted = block - z[..., None, None] * np.eye(len(block))
             noise = 4 * len(block) * EPS * np.abs(block).max()
             inside |= np.linalg.svd(shifted, compute_uv=False)[..., -1] <= noise
-        return inside.all(axis=0)
+        return inside[0] & inside[1]
 
     def move_first(self, chosen: Array) -> Array:
         """Reorder T so that the chosen eigenvalues lead. Returns the permutation."""

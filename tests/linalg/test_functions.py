@@ -93,7 +93,7 @@ HARD = {
     "near the cut": hide(spin(-1, 2.0**-12), [[2]]),
     "near the axis": hide(spin(2.0**-12, 1), [[-2]]),
     "graded": GRADES[:, None] * RANDOM / GRADES,
-    "huge corner": np.array([[1, 1e12], [0, -1.0]]),
+    "huge corner": np.array([[1, 1e12], [0, -2.0]]),
     "huge block": np.block([[spin(1, 2), 1e15 * np.ones((2, 2))], [np.zeros((2, 2)), spin(-1, 1)]]),
     "tiny": RANDOM * 1e-30,
     "large": RANDOM * 30,
@@ -193,6 +193,8 @@ def test_round_off_becomes_exact_zero():
     assert ((operation("inverse").solve(np.linalg.inv(b)) == 0) == (b == 0)).all()
     values = Problem(DataConfig(operation="eigenvalues")).operations["eigenvalues"].solve(q * [3, 1, 0, -2] @ q.mT)
     assert (values[:, 2] == 0).all()
+    reflections = q * [1, 1, -1, -1] @ q.mT  # every log is 0 or πi, so the whole real part is round-off
+    assert not operation("log", complex_targets="real_part").solve(reflections).any()
 
 
 @pytest.mark.parametrize("copies", [1, 48])
@@ -201,6 +203,7 @@ def test_round_off_becomes_exact_zero():
     [
         ("exp", np.diag([-50.0, 5])),
         ("exp", np.array([[-150.0, 1], [0, 5]])),
+        ("exp", RANDOM - 60 * np.eye(4)),
         ("exp", HARD["graded"]),
         ("sin", np.diag([1e-25, 1])),
         ("log", np.array([[2, 1e-20], [0, 3]])),
