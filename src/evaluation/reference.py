@@ -59,8 +59,6 @@ class Solver:
         failed = np.flatnonzero(np.isnan(y[:, 0, 0]))
         if len(failed) and not self.failures:
             cause = self.operation.explain(x[failed[0]])
-            # Advice on how to draw other random matrices is of no use for a matrix of the user's.
-            cause = cause.removesuffix(": try another --matrix_type").removesuffix(" (--max_input_coeff)")
             self.first_failure = f"matrix {first_index + failed[0] + 1}: {cause}"
         self.failures += len(failed)
         return y

@@ -1,0 +1,30 @@
+import argparse
+import json
+
+from tabulate import tabulate
+
+from ..experiments.bench import SUITES, measure
+from ..utils import UserError, log
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="tiny cases, only to see that each suite runs")
+    parser.add_argument("--json", action="store_true", help="print one JSON object a case")
+
+
+def run(args: argparse.Namespace) -> None:
+    if unknown := [suite for suite in args.suites if suite not in SUITES]:
+        raise UserError(f"there is no suite {unknown[0]}; choose from {', '.join(SUITES)}")
+    for suite in args.suites or SUITES:
+        log.info("%s: %s", suite, SUITES[suite])
+        rows = [(case, 1 / ours, 1 / baseline, baseline / ours) for case, ours, baseline in measure(suite, args.quick)]
+        columns = ("case", "ours_per_second", "baseline_per_second", "ratio")
+        if args.json:
+            print("\n".join(json.dumps({"suite": suite} | dict(zip(columns, row, strict=True))) for row in rows))
+        else:
+            print(
+                tabulate(rows, [c.replace("_", " ") for c in columns], floatfmt=("", ",.6g", ",.6g", ".2f")),
+                end="\n\n",
+                flush=True,
+            )

@@ -1,0 +1,65 @@
+import copy
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import torch
+
+from ...envs.numeric import SLACK, TokenEnvironment
+from ...evaluation.scoring import judge
+from ...evaluation.summary import summarise
+from ...model.token_transformer import TokenTransformer
+from ...training.sources import Lanes, Position
+from ...training.updater import Updater
+from . import Row, plain, seconds
+from .setup import fresh
+
+BATCH, EVAL_BATCH = 64, 128
+
+
+def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]:
+    model, dataset = fresh(
+        env_name="numeric",
+        operation="matrix_sign",
+        dimension=3,
+        max_input_coeff=5,
+        matrix_type="general",
+        encoding=encoding,
+        n_enc_layers=layers,
+        n_dec_layers=1,
+        enc_emb_dim=width,
+        dec_emb_dim=width,
+        batch_size=BATCH,
+    )
+    env, machine, twin, rng = model.env, model.machine, copy.deepcopy(model.network), np.random.default_rng(0)
+    assert isinstance(env, TokenEnvironment) and isinstance(twin, TokenTransformer)
+    name, vocabulary = f"{layers}/1 × {width} {encoding} {machine.precision}", env.tokens.vocabulary
+
+    def plain_batch(count: int) -> list[torch.Tensor]:
+        return [side.to(machine.device) for side in plain.batch(rng, "matrix_sign", 3, count, encoding, vocabulary.ids)]
+
+    def score() -> None:
+        groups = dataset.problem.draw(rng, EVAL_BATCH)
+        summarise(judge(env, model.network, machine, groups, env.config.eval), env.config.eval)
+
+    # Scoring comes first: while untrained, neither side closes a sequence, so both decode the same length.
+    steps = env.tokens.longest(env.tokens.target, (3, 3)) + SLACK
+    yield (
+        f"evaluate {name}",
+        seconds(score, quick, EVAL_BATCH),
+        seconds(
+            lambda: plain.evaluate(twin, *plain_batch(EVAL_BATCH), steps, vocabulary.words, encoding), quick, EVAL_BATCH
+        ),  # type: ignore[call-arg]
+    )
+
+    updater, optimizer = Updater(env, model.network, machine), torch.optim.Adam(twin.parameters(), 1e-4, foreach=False)
+    updates = dataset.training(env, Lanes(range(1), 1)).updates(Position(), workers=1)
+    ours = seconds(lambda: float(updater(next(updates)[0].batches, 0, 0.0)), quick, BATCH)
+    updates.close()
+    yield f"train {name}", ours, seconds(lambda: plain.update(twin, optimizer, *plain_batch(BATCH)), quick, BATCH)
+
+
+def measure(quick: bool) -> Iterator[Row]:
+    sizes, encodings = ([(1, 32)], ["P1000"]) if quick else ([(4, 128), (8, 512)], ["P1000", "FP15"])
+    for (layers, width), encoding in product(sizes, encodings):
+        yield from _cases(layers, width, encoding, quick)

@@ -1,0 +1,136 @@
+"""Decoding, against exhaustive search and against passes that use no cache."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from src.envs.encodings import parse_encoding
+from src.envs.matrix_function import intervals, rank
+from src.envs.search import beam_search
+from src.experiments.bench.setup import fresh
+from src.linalg import Samples
+from src.model.mixture import Mixture
+
+
+def next_scores(row, prefix):
+    return torch.tensor(np.log(np.random.default_rng([row, *prefix, 9]).dirichlet(np.ones(3))), dtype=torch.float32)
+
+
+class TableStepper:
+    """A language over 3 symbols whose next symbol depends on the whole prefix."""
+
+    def __init__(self, rows, beams):
+        self.prefixes = [(row,) for row in range(rows) for _ in range(beams)]
+
+    def step(self, previous, width):
+        self.prefixes = [(*prefix, int(symbol)) for prefix, symbol in zip(self.prefixes, previous, strict=True)]
+        scores, symbols = torch.stack([next_scores(p[0], p[2:]) for p in self.prefixes]).topk(min(width, 3))
+        return symbols, scores
+
+    def reorder(self, rows):
+        self.prefixes = [self.prefixes[row] for row in rows]
+
+
+def total(row, sequence):
+    return sum(float(next_scores(row, sequence[:at])[symbol]) for at, symbol in enumerate(sequence))
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0, 2.0])
+def test_a_wide_beam_ranks_closed_sequences_as_exhaustive_search_does(penalty):
+    found, exists = beam_search(TableStepper(3, 30), torch.zeros(3, dtype=torch.long), 4, 30, 0, penalty, False)
+    sequences = [(*body, 0) for length in range(4) for body in itertools.product((1, 2), repeat=length)]
+    for row in range(3):
+        ranked = sorted(sequences, key=lambda s: -total(row, s) / len(s) ** penalty)
+        assert found[row][exists[row]].tolist() == [[*s, *[0] * (4 - len(s))] for s in ranked]
+
+
+def test_a_wide_beam_of_fixed_length_is_exhaustive():
+    found, _ = beam_search(TableStepper(2, 27), torch.zeros(2, dtype=torch.long), 3, 27)
+    for row in range(2):
+        assert list(map(tuple, found[row].tolist())) == sorted(
+            itertools.product(range(3), repeat=3), key=lambda s: -total(row, s)
+        )
+
+
+def random_mixture(count, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    weights, centres, spreads = (torch.randn(count, k, generator=generator, dtype=torch.float64) for k in (4, 3, 3))
+    weights = weights.log_softmax(1)
+    return Mixture(weights[:, 1:], centres, (2 * spreads - 3).exp(), weights[:, :1])
+
+
+@pytest.mark.parametrize("name", ["FP15", "FP15,1,3", "float,1,10"])
+def test_the_mixture_is_a_distribution_over_code_words(name):
+    encoding = parse_encoding(name)
+    parts = intervals(encoding, np.tile(np.arange(-encoding.top, encoding.top + 1), (5, 1)))
+    np.testing.assert_allclose(random_mixture(5).log_mass(*map(torch.from_numpy, parts)).exp().sum(1), 1, atol=1e-9)
+
+
+def test_wider_intervals_above_a_power_of_ten_do_not_pull_the_answer():
+    one = torch.ones(1, 3, dtype=torch.float64)
+    mixture = Mixture((one / 3).log(), 0.993 * one, 0.01 * one, -50 * one[:, :1])
+    encoding = parse_encoding("FP15")
+    codes = np.arange(-encoding.top, encoding.top + 1)[None]
+    assert encoding.values(codes[0, rank(mixture, encoding, codes).argmax()]) == 0.993
+
+
+def shaken(flags):
+    model, dataset = fresh(**flags, precision="fp32")
+    generator = torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for parameter in model.network.parameters():
+            parameter += 0.1 * torch.randn(parameter.shape, generator=generator).to(parameter.device)
+    return model, dataset.problem.draw(np.random.default_rng(0), 6)[0]
+
+
+@torch.no_grad()
+def test_the_number_decoder_finds_the_best_of_all_answers(tiny):
+    """Two numbers of one digit each can be enumerated, and scored without the cache."""
+    flags = tiny(
+        operation="transpose",
+        force_dim=True,
+        first_dimension=2,
+        second_dimension=1,
+        output_encoding="FP15,0,2",
+        device="cpu",
+    )
+    model, samples = shaken(flags)
+    env, encoding = model.env, model.env.tokens.target
+    found = env.decode(model.network, "transpose", samples.inputs, replace(model.config.eval, beam_size=40)).values
+    codes = np.array(list(itertools.product(range(-encoding.top, encoding.top + 1), repeat=2)))
+    values = encoding.values(codes)
+    for x, hypotheses in zip(env.round_inputs(samples.inputs), found, strict=True):
+        inputs = torch.tensor(x, dtype=torch.float32).expand(len(codes), 2, 1)
+        _, encoded = model.network.encode(inputs, env._layout(("transpose", 2, 1)))
+        mixture = model.network.decode(encoded, torch.tensor(values[:, :1] * [0, 1], dtype=torch.float32))
+        scores = rank(Mixture(*(field.double() for field in mixture)), encoding, codes[..., None]).sum((1, 2))
+        np.testing.assert_array_equal(hypotheses[:5, 0], values[scores.topk(5).indices])
+        every = Samples("transpose", inputs.numpy().astype(float), values[:, None])
+        assert np.exp(env.log_probs(model.network, every)).sum() == pytest.approx(1, abs=1e-4)
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("beams", [1, 3])
+def test_cached_token_decoding_scores_as_a_full_pass_does(tiny, beams):
+    model, samples = shaken(
+        tiny("numeric", operation="transpose", dimension=1, encoding="float,0,2", max_encoder_dimension=1, device="cpu")
+    )
+    env, network = model.env, model.network
+    network.decoder.proj.bias[0] += 3  # so that sequences close
+    ids = env.decode(
+        network, "transpose", samples.inputs, replace(model.config.eval, beam_size=beams, beam_length_penalty=0)
+    ).ids
+    sources, mask = env._read(network, env._inputs("transpose", samples.inputs))
+    totals = []
+    for hypothesis in torch.from_numpy(ids).unbind(1):
+        scores = network.decoder.proj(
+            network.decoder(torch.nn.functional.pad(hypothesis[:, :-1], (1, 0)), mask, sources)
+        ).log_softmax(2)
+        live = (hypothesis == 0).cumsum(1) - (hypothesis == 0).long() == 0
+        totals.append((scores.gather(2, hypothesis[..., None])[..., 0] * live).sum(1))
+        if beams == 1:
+            assert (scores.argmax(2) == hypothesis)[live].all()
+    assert (torch.stack(totals).diff(dim=0) < 0).all()
