@@ -21,7 +21,7 @@ from ..evaluation.summary import Score
 from ..evaluation.table import format_score
 from ..runtime.machine import Machine
 from ..runtime.ranks import Ranks, joined
-from ..runtime.signals import Interrupted, Signals, requeue
+from ..runtime.signals import Interrupted, Signals, requeue, requeue_on_warning
 from ..storage.checkpoints import Checkpoint, DamagedCheckpoint, find_checkpoint
 from ..storage.runs import Run, read_json, write_json
 from ..storage.token_files import write_samples
@@ -116,7 +116,8 @@ def _fit(launch: Launch, ranks: Ranks, show_progress: bool) -> tuple[Model, Scor
     network.load_state_dict(Checkpoint.load(find_checkpoint(run.path)).model)
     if all(ranks.gather(run.result.exists())):
         return model, read_json(run.result)["score"]
-    score, progress = score_sets(model, test, config, diagnose=False), trainer.progress
+    with requeue_on_warning(ranks.leader):
+        score, progress = score_sets(model, test, config, diagnose=False), trainer.progress
     if ranks.leader:
         facts = {"samples": progress.samples, "seconds": progress.seconds, "hardware": machine.describe()}
         facts |= {"precision": machine.precision, "weights": sum(p.numel() for p in network.parameters())}
@@ -169,8 +170,8 @@ def run_training(
             return _fit(launch, ranks, show_progress)
         except Interrupted as stop:
             log.info("stopped by %s and saved; resume with %s", stop, launch.resume_flags)
-            if ranks.leader and requeue(stop.signum):
-                log.info("requeued")
+            if ranks.leader:
+                requeue(stop.signum)
             ranks.gather(None)  # a launcher kills every rank as soon as one exits
             raise
 

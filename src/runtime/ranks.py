@@ -1,4 +1,4 @@
-"""The processes of a distributed job, as started by torchrun or srun."""
+"""The processes of a distributed job, as started by torchrun or srun. Only connecting them imports torch."""
 
 import os
 import subprocess
@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import torch
-import torch.distributed as dist
-
 from ..config import MachineConfig
 from ..utils import UserError
 
 T = TypeVar("T")
+
+
+def cores() -> int:
+    """The cores that this process may use, which under SLURM is fewer than the node has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Ranks:
     rank: int = 0
     size: int = 1
     local_rank: int = 0
-    local_size: int = 1
+    local_size: int = 1  # ranks that share this one's cores
 
     @classmethod
     def detect(cls, env: Mapping[str, str] = os.environ) -> "Ranks":
@@ -31,10 +33,12 @@ class Ranks:
             local = int(env.get("LOCAL_RANK", 0)), int(env.get("LOCAL_WORLD_SIZE", 1))
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), *local)
         # Only srun's tasks have a step size. A batch script or an interactive shell is a single process.
-        if int(env.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and "SLURM_PROCID" in env:
-            size, nodes = int(env["SLURM_STEP_NUM_TASKS"]), int(env.get("SLURM_STEP_NUM_NODES", 1))
-            return cls(int(env["SLURM_PROCID"]), size, int(env.get("SLURM_LOCALID", 0)), -(-size // nodes))
-        return cls()
+        size = int(env.get("SLURM_STEP_NUM_TASKS", 1))
+        if size == 1 or "SLURM_PROCID" not in env or "SLURM_PTY_PORT" in env:
+            return cls()
+        own_cores = cores() <= int(env.get("SLURM_CPUS_PER_TASK", 1))
+        sharing = 1 if own_cores else -(-size // int(env.get("SLURM_STEP_NUM_NODES", 1)))
+        return cls(int(env["SLURM_PROCID"]), size, int(env.get("SLURM_LOCALID", 0)), sharing)
 
     @property
     def leader(self) -> bool:
@@ -44,6 +48,8 @@ class Ranks:
         """Every rank's item, on every rank."""
         if self.size == 1:
             return [item]
+        import torch.distributed as dist
+
         items: list[Any] = [None] * self.size
         dist.all_gather_object(items, item)
         return items
@@ -52,6 +58,9 @@ class Ranks:
         """The maximum of each value over the ranks."""
         if self.size == 1:
             return list(values)
+        import torch
+        import torch.distributed as dist
+
         tensor = torch.tensor(values, dtype=torch.float64)
         dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return tensor.tolist()
@@ -70,15 +79,21 @@ def _rendezvous(port: int) -> None:
 @contextmanager
 def joined(ranks: Ranks, config: MachineConfig) -> Iterator[None]:
     """Connect the ranks for the length of the block. Gradients travel through a group of their own."""
+    import torch.distributed as dist
+
     if ranks.size == 1 or dist.is_initialized():
         yield
         return
     _rendezvous(config.master_port)
-    dist.init_process_group("gloo", rank=ranks.rank, world_size=ranks.size)
+    try:
+        dist.init_process_group("gloo", rank=ranks.rank, world_size=ranks.size)
+    except (ValueError, dist.DistError) as error:
+        raise UserError(f"rank {ranks.rank} could not join the others: {str(error).splitlines()[0]}") from error
     try:
         yield
     except RuntimeError as error:
-        if not isinstance(error, dist.DistError) and "gloo" not in str(error):
+        # Gloo's errors have no class of their own.
+        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
             raise
         raise UserError(
             f"rank {ranks.rank} lost contact with another rank; the run resumes from its last checkpoint"

@@ -92,6 +92,7 @@ class Trainer:
             while not self.finished:
                 self._train_epoch(updates, signals)
                 self._close_epoch(signals)
+            self._tick(signals)  # one may have come during the last save
 
     def _tick(self, signals: Signals) -> None:
         """Agree with the other ranks on the time and on whether to stop."""
