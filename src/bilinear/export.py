@@ -74,7 +74,7 @@ def to_numpy(scheme: Scheme, tensor: Tensor | None = None) -> str:
     verdict = require_proof(scheme, tensor)
     tensor = verdict.tensor
     uses_lambda = any(power for factor in scheme.factors for form in factor for _, power in form)
-    default = float(best_lambda(scheme, verdict, 1)) if verdict.difference else 1.0
+    default = float(best_lambda(verdict, 1)) if verdict.difference else 1.0
     lam = f", lam={default!r}" if uses_lambda else ""
     if tensor.product:
         m, k, n = tensor.product

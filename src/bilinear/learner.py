@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..utils import UserError, stream
 from .border import lift
-from .gauge import simplify
+from .gauge import powers_of_lambda, simplify
 from .network import Network
 from .population import Population
 from .proof import Verdict, verify
@@ -29,13 +29,9 @@ STARTS: dict[str, Callable[[np.random.Generator, tuple[int, ...]], np.ndarray]] 
     "cauchy": lambda rng, shape: rng.standard_cauchy(shape),
 }
 MAX_UNKNOWNS = 4000
-MAX_DESIGN_ENTRIES = 2**22  # of one batch
+MAX_BATCH_ENTRIES = 2**24  # starts × equations × products
 BATCH = 16
 RESCALINGS = 1000
-# First and last ridges. A large ridge leads to bounded solutions, which round well. Only a small one allows the
-# growing weights of a border scheme, or products for the small entries of a user's tensor.
-RIDGES = [(0.05, 0.02)]
-SMALL_RIDGES = [(0.02, 0.002), (0.002, 0.0002)]
 
 
 @dataclass(frozen=True)
@@ -49,11 +45,14 @@ class Options:
     start: str = "normal"
     method: str = "als"
     max_coefficient: int | None = None  # on numerators and denominators. None: 4, or no limit for a user's tensor
+    max_pole: int | None = None  # on the power of 1/λ in a product of a border scheme
 
     def __post_init__(self) -> None:
-        for name, least in (("rank", 1), ("seed", 0), ("max_coefficient", 1)):
+        for name, least in (("rank", 1), ("seed", 0), ("max_coefficient", 1), ("max_pole", 1)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise UserError(f"{name} must be at least {least}, not {value}")
+        if self.max_pole and not self.border:
+            raise UserError("max_pole applies only to a border search")
         if not 0 < self.seconds < math.inf:
             raise UserError(f"seconds must be positive and finite, not {self.seconds}")
         for name, choices in (("start", STARTS), ("method", METHODS)):
@@ -82,9 +81,12 @@ class _Search:
         self.rng = stream(options.seed, "bilinear")
         self.draw = partial(STARTS[options.start], self.rng)
         rank = min(options.rank or math.inf, tensor.upper_bound())
-        self.batch = min(BATCH, MAX_DESIGN_ENTRIES * min(tensor.sizes) // (math.prod(tensor.sizes) * int(rank)))
+        self.batch = min(BATCH, MAX_BATCH_ENTRIES // (math.prod(tensor.sizes) * int(rank)))
         if sum(tensor.sizes) * rank > MAX_UNKNOWNS or not self.batch:
-            raise UserError(f"rank {rank} for {tensor} is too large: the limit is {MAX_UNKNOWNS:,} coefficients")
+            raise UserError(
+                f"rank {rank} for {tensor} is too large to search: the limits are {MAX_UNKNOWNS:,} coefficients, "
+                f"and {MAX_BATCH_ENTRIES:,} for the tensor's size times the rank"
+            )
         self.outcome = Outcome(tensor.lower_bound(options.border), int(rank))
 
     def note(self, residual: float, starts: int = 0) -> None:
@@ -117,39 +119,39 @@ class _Search:
 
     def minimised(self, warm: np.ndarray | None) -> Iterator[tuple[Network, np.ndarray]]:
         """Numerical solutions by least squares. Only starts whose residual falls with their ridge are followed."""
-        border = self.options.border
-        ridges = SMALL_RIDGES if border else RIDGES if self.tensor.product else RIDGES + SMALL_RIDGES
-        population = Population(self.network, partial(self.starts, self.network), ridges)
+        population = Population(self.network.tensor, partial(self.starts, self.network), self.rng, self.options.border)
         if warm is not None:
             population.weights[: len(warm)] = warm + 0.1 * population.weights[: len(warm)]
         self.note(self.network.error(population.weights).min())
         for _ in self.rounds():
-            improved = population.hop(self.rng, self.clock)
+            improved = population.hop(self.clock)
             self.note(population.errors.min(), self.batch)
-            responses = population.responses(improved, self.clock)
-            promising = improved[np.argsort(responses)][np.sort(responses) < (0.97 if border else 0.55)]
-            for member in promising:
-                point = self.follow(population.weights[member], population.ridges[-1, member])
-                if point is not None and self.network.error(point) < SOLVED:
-                    yield self.network, point
-                elif point is not None and border:
-                    yield from lift(self.network, point, self.rng, self.clock)
-            population.replace(promising)
+            for response, member in sorted(zip(population.responses(improved, self.clock), improved, strict=True)):
+                network = population.network(member)
+                may_diverge = self.options.border and network.counted is None
+                if response > (0.99 if may_diverge else 0.55):
+                    continue
+                point = self.follow(network, population.weights[member], population.ridges[-1, member], may_diverge)
+                if point is not None and network.error(point) < SOLVED:
+                    yield network, point
+                elif point is not None and may_diverge:
+                    yield from lift(network, point, self.rng, self.clock)
+                population.replace(np.array([member]))
 
-    def follow(self, weights: np.ndarray, ridge: float) -> np.ndarray | None:
+    def follow(self, network: Network, weights: np.ndarray, ridge: float, may_diverge: bool) -> np.ndarray | None:
         """Lower the ridge tenfold at a time for as long as the residual falls with it; None if it does not.
 
-        Near an exact scheme the residual is proportional to the ridge. Near a border scheme it falls as a root of it.
+        Near a solution the residual is proportional to the ridge. On the way to infinity it falls as a root of it.
         """
-        error = self.network.error(weights)
+        error = network.error(weights)
         for level in ridge * np.logspace(-1, -3, 3):
-            weights = descend(self.network, weights, self.clock, ridge=level, steps=60, stall=3e-4)
-            previous, error = error, self.network.error(weights)
+            weights = descend(network, weights, self.clock, ridge=level, steps=60, stall=3e-4)
+            previous, error = error, network.error(weights)
             self.note(error)
-            if error > previous * (0.8 if self.options.border else 0.3):
+            if error > previous * (0.8 if may_diverge else 0.3):
                 return None
-        solution = descend(self.network, weights, self.clock, stall=0.1)
-        self.note(error := self.network.error(solution))
+        solution = descend(network, weights, self.clock, stall=0.1)
+        self.note(error := network.error(solution))
         return solution if error < SOLVED else weights
 
     def prove(self, network: Network, weights: np.ndarray) -> bool:
@@ -158,10 +160,14 @@ class _Search:
         fractions = rationalise(network, weights, self.clock)
         if network.error(fractions.astype(float)) > SOLVED:
             return False
+        if (powers := powers_of_lambda(network, fractions)) is None:
+            return False
         fractions[network.rows[2]] *= self.scale
-        scheme = Scheme.of_weights(self.tensor.sizes, simplify(network, fractions), network.order)
+        scheme = Scheme.of_weights(self.tensor.sizes, simplify(network, fractions), powers)
         limit = self.options.max_coefficient or (4 if self.tensor.product else math.inf)
-        if max(map(height, scheme.coefficients)) > limit or not (verdict := verify(scheme, self.tensor)).proved:
+        if max(map(height, scheme.coefficients)) > limit or scheme.pole > (self.options.max_pole or math.inf):
+            return False
+        if not (verdict := verify(scheme, self.tensor)).proved:
             return False
         self.outcome.scheme, self.outcome.verdict = scheme, verdict
         return True

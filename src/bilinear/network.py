@@ -13,11 +13,15 @@ class Network:
 
     Weights have shape (..., I + J + K, degree + 1, R): the rows of U, V and W, by power of λ, by product.
     Order and degree zero give exact schemes. Leading axes are independent starts.
+
+    A graded network has degree zero, and each row stands for its weights times a power of λ of its own. An equation
+    whose three powers sum to more than zero vanishes with λ whatever the weights are, and is not `counted`.
     """
 
     tensor: np.ndarray  # (I, J, K)
     order: int = 0
     degree: int = 0
+    counted: np.ndarray | None = None  # (..., I, J, K), Boolean; None for all
 
     def shape(self, rank: int) -> tuple[int, int, int]:
         return sum(self.tensor.shape), self.degree + 1, rank
@@ -33,6 +37,11 @@ class Network:
         target = np.zeros((*self.tensor.shape, self.order + 1))
         target[..., -1] = self.tensor
         return target
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """(..., I, J, K, order + 1): 1 for the equations that count."""
+        return np.ones(self.target.shape) * (1 if self.counted is None else self.counted[..., None])
 
     def design(self, weights: np.ndarray, mode: int) -> np.ndarray:
         """(..., Y, Z, order + 1, degree + 1, R): the output's derivative in any one row of factor `mode`."""
@@ -50,11 +59,11 @@ class Network:
         return design
 
     def residual(self, weights: np.ndarray) -> np.ndarray:
-        """(..., I, J, K, order + 1): the output less the target."""
+        """(..., I, J, K, order + 1): the output less the target, where it counts."""
         batch, width = weights.shape[:-3], weights.shape[-2] * weights.shape[-1]
         u = weights[..., self.rows[0], :, :].reshape(*batch, -1, width)
         output = u @ self.design(weights, 0).reshape(*batch, -1, width).mT
-        return output.reshape(*batch, *self.target.shape) - self.target
+        return (output.reshape(*batch, *self.target.shape) - self.target) * self.mask
 
     def error(self, weights: np.ndarray) -> np.ndarray:
         """(...): the Euclidean norm of the residual."""
@@ -73,13 +82,16 @@ class Network:
         gram, gradient = np.zeros((len(moving), len(moving))), np.empty(len(moving))
         for mode, (x, p) in enumerate(cells):
             design, span = designs[mode].reshape(-1, width), spans[mode]
-            gram[span, span] = (design.T @ design)[p][:, p] * (x[:, None] == x)
+            blocks = (design.T * np.moveaxis(self.mask, mode, 0).reshape(sizes[mode], 1, -1)) @ design  # (x, p, q)
+            first, second = np.nonzero(x[:, None] == x)
+            gram[span, span][first, second] = blocks[x[first], p[first], p[second]]
             gradient[span] = (np.moveaxis(residual, mode, 0).reshape(sizes[mode], -1) @ design)[x, p]
-        for first, second in combinations(range(3), 2):
+        for one, other in combinations(range(3), 2):
             # Rows x and y of two factors meet only in the equations (x, y, any row of the third, any power).
-            left = designs[first].swapaxes(0, second - 1).reshape(sizes[second], -1, width)
-            right = designs[second].swapaxes(0, first).reshape(sizes[first], -1, width)
-            block = left.mT.reshape(-1, left.shape[1]) @ right.swapaxes(0, 1).reshape(left.shape[1], -1)  # (y p, x q)
-            (x, p), (y, q), stride = cells[first], cells[second], block.shape[1]
-            gram[spans[first], spans[second]] = block.take((p * stride + x * width)[:, None] + (y * width * stride + q))
+            left = designs[one].swapaxes(0, other - 1).reshape(sizes[other], -1, width)
+            right = designs[other].swapaxes(0, one).reshape(sizes[one], -1, width)
+            mask = np.moveaxis(self.mask, (one, other), (0, 1)).reshape(sizes[one], sizes[other], 1, -1)
+            blocks = (left.mT * mask).reshape(sizes[one], -1, left.shape[1]) @ right  # (x, y p, q)
+            (x, p), (y, q) = cells[one], cells[other]
+            gram[spans[one], spans[other]] = blocks.take((x * blocks[0].size + p * width)[:, None] + (y * width**2 + q))
         return gram, gradient

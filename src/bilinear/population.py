@@ -4,14 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .border import Gradings
 from .network import Network
 from .solvers import Clock, alternate
 
 SWEEPS = 120
 PROBE_SWEEPS = 16
 REDRAWN = 0.3  # the share of products that a hop draws anew
-SLACK = 0.05  # a hop may raise the residual by this much
+SLACK = 0.06  # a hop may raise the residual by this share
 STALE = 30  # rounds without progress after which a start is replaced
+UNGRADED = 10  # rounds before any start is graded: gradings find more, but with higher poles
+# First and last ridges. A large ridge leads to bounded solutions, which round well. Only a small one allows the
+# growing weights of an ungraded border scheme, or products for the small entries of a tensor.
+LARGE, MEDIUM, SMALL = (0.05, 0.02), (0.03, 0.005), (0.002, 0.0002)
 
 
 class Population:
@@ -20,26 +25,44 @@ class Population:
     Most local minima are right but for a few products, so this reaches schemes far sooner than fresh starts do.
     """
 
-    def __init__(self, network: Network, draw: Callable[[], np.ndarray], ridges: list[tuple[float, float]]) -> None:
-        """`draw` gives random weights (B, rows, 1, R). The starts take turns in `ridges`, each a first and last ridge."""
-        self.network, self.draw, self.weights = network, draw, draw()
+    def __init__(
+        self, tensor: np.ndarray, draw: Callable[[], np.ndarray], rng: np.random.Generator, border: bool
+    ) -> None:
+        """`draw` gives random weights (B, rows, 1, R). Under `border`, three starts in four become graded."""
+        self.tensor, self.draw, self.rng, self.weights = tensor, draw, rng, draw()
         batch = len(self.weights)
+        self.gradings = Gradings(Network(tensor)) if border else None
+        self.counted = np.ones((batch, *tensor.shape), bool)
+        ridges = [MEDIUM, MEDIUM, MEDIUM, SMALL] if border else [LARGE]
+        if np.abs(tensor[tensor != 0]).min() < 1:
+            ridges = [*ridges, MEDIUM, SMALL]
         self.ridges = np.geomspace(*np.resize(ridges, (batch, 2)).T, SWEEPS)  # (SWEEPS, B)
         self.errors, self.ages = np.full(batch, np.inf), np.zeros(batch, int)
         self.fresh = np.ones(batch, bool)
+        self.rounds = 0
+
+    def network(self, members: int | slice | np.ndarray) -> Network:
+        counted = self.counted[members]
+        return Network(self.tensor, counted=None if counted.all() else counted)
 
     def replace(self, members: np.ndarray) -> None:
         self.weights[members] = self.draw()[members]
         self.errors[members], self.ages[members], self.fresh[members] = np.inf, 0, True
+        if self.gradings and self.rounds >= UNGRADED:
+            graded = members[members % 4 != 3]
+            self.counted[graded] = self.gradings.draw(self.rng, len(graded))
 
-    def hop(self, rng: np.random.Generator, clock: Clock) -> np.ndarray:
+    def hop(self, clock: Clock) -> np.ndarray:
         """One round. Returns the starts that reached a new minimum."""
-        batch, rank = len(self.weights), self.weights.shape[-1]
-        redrawn = (rng.random((batch, rank)).argsort() < REDRAWN * rank) & ~self.fresh[:, None]
+        self.rounds += 1
+        if self.gradings and self.rounds == UNGRADED:
+            self.replace(np.arange(len(self.weights)))
+        network, batch, rank = self.network(slice(None)), len(self.weights), self.weights.shape[-1]
+        redrawn = (self.rng.random((batch, rank)).argsort() < REDRAWN * rank) & ~self.fresh[:, None]
         trial = np.where(redrawn[:, None, None], self.draw(), self.weights)
-        alternate(self.network, trial, self.ridges, clock)
-        errors = self.network.error(trial)
-        kept, improved = errors < self.errors + SLACK, errors < 0.98 * self.errors
+        alternate(network, trial, self.ridges, clock)
+        errors = network.error(trial)
+        kept, improved = errors < (1 + SLACK) * self.errors, errors < 0.98 * self.errors
         self.weights[kept], self.errors[kept] = trial[kept], errors[kept]
         self.ages, self.fresh[:] = np.where(improved, 0, self.ages + 1), False
         self.replace(np.flatnonzero(self.ages > STALE))
@@ -49,6 +72,6 @@ class Population:
         """The factor by which each member's residual falls under a quarter of its ridge: 1 at a dead end."""
         if not len(members):
             return np.empty(0)
-        probe = self.weights[members]
-        alternate(self.network, probe, np.tile(self.ridges[-1, members] / 4, (PROBE_SWEEPS, 1)), clock)
-        return self.network.error(probe) / self.errors[members]
+        network, probe = self.network(members), self.weights[members]
+        alternate(network, probe, np.tile(self.ridges[-1, members] / 4, (PROBE_SWEEPS, 1)), clock)
+        return network.error(probe) / self.errors[members]

@@ -19,6 +19,7 @@ class Verdict:
 
     tensor: Tensor
     rank: int
+    pole: int
     difference: dict[tuple[int, int, int, int], Fraction]  # (power of λ, i, j, k) → non-zero coefficient
 
     @property
@@ -50,9 +51,8 @@ class Verdict:
                 f"wrong for {self.tensor}: the coefficient of {f'λ^{power}·' if power else ''}{a[i]}·{b[j]} in {c[k]} "
                 f"is {wanted + self.difference[broken[0]]}, not {wanted} (broken equations: {len(broken)})"
             )
-        kind = (
-            f"border rank {self.rank}, error O(λ^{self.error_order})" if self.difference else f"rank {self.rank}, exact"
-        )
+        border = f"border rank {self.rank}, error O(λ^{self.error_order}), pole {self.pole}"
+        kind = border if self.difference else f"rank {self.rank}, exact"
         return f"proved for {self.tensor}: {kind}" + (f", exponent {self.exponent:.4f}" if self.exponent else "")
 
 
@@ -86,7 +86,7 @@ def verify(scheme: Scheme, tensor: Tensor | None = None) -> Verdict:
         (power - 3 * shift, i, j, k): Fraction(int(x.numerator), int(x.denominator))
         for (power, i, j, k), x in total.items()
     }
-    return Verdict(tensor, scheme.rank, difference)
+    return Verdict(tensor, scheme.rank, scheme.pole, difference)
 
 
 def require_proof(scheme: Scheme, tensor: Tensor | None = None) -> Verdict:

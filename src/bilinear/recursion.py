@@ -101,9 +101,9 @@ def _leaf(sizes: Shape, shape: Shape, levels: int) -> list[int]:
     return [-(-size // part**levels) for size, part in zip(sizes, shape, strict=True)]
 
 
-def best_lambda(scheme: Scheme, verdict: Verdict, levels: int) -> Fraction:
+def best_lambda(verdict: Verdict, levels: int) -> Fraction:
     """The power of two that balances the scheme's error λ^σ against the rounding error 2⁻⁵²·λ^(−pole·levels)."""
-    return Fraction(1, 2 ** max(1, round(52 / (verdict.error_order + scheme.pole * levels))))
+    return Fraction(1, 2 ** max(1, round(52 / (verdict.error_order + verdict.pole * levels))))
 
 
 def _integer_lambda(verdict: Verdict, shape: Shape, levels: int, largest: int) -> Fraction:
@@ -190,7 +190,7 @@ def multiply(
         matrix, count, chosen = _exact_product(scheme, verdict, shape, a, b, levels)
         matrix = matrix != 0 if a.dtype == b.dtype == bool else matrix
     else:
-        chosen = Fraction(lam or (best_lambda(scheme, verdict, levels) if verdict.difference else 1))
+        chosen = Fraction(lam or (best_lambda(verdict, levels) if verdict.difference else 1))
         try:
             with np.errstate(over="raise", invalid="raise"):
                 factors = [factor.astype(float) for factor in scheme.at(chosen)]

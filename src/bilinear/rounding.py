@@ -62,15 +62,20 @@ class Pins:
 
 
 def _shrink(pins: Pins) -> None:
-    """Slide along the family of solutions to a sparse one, by reweighted ridges that tend to Σ√|weight|."""
-    weights, free = pins.weights, pins.free
-    for smoothing in np.geomspace(0.3, 0.003, 24):
-        ridge = 1e-3 / (weights**2 + smoothing**2) ** 0.75
-        weights = descend(pins.network, weights, pins.clock, ridge=ridge, free=free, steps=2)
-        free = np.abs(weights) > 1e-3 if smoothing < 0.05 else free
-        weights = weights * free
-    if not (pins.clear(weights, 0.02) or pins.clear(weights, 0.002)):
-        pins.attempt(weights, ~pins.free)
+    """Slide along the family of solutions to a sparse one, by reweighted ridges that tend to Σ√|weight|.
+
+    A strong pull finds more zeros, but may leave the family, and then a weaker one is tried.
+    """
+    for pull in (5e-4, 3e-5, 2e-6):
+        weights, free = pins.weights, pins.free
+        for smoothing in np.geomspace(0.3, 0.003, 12):
+            ridge = pull / (weights**2 + smoothing**2) ** 0.75
+            weights = descend(pins.network, weights, pins.clock, ridge=ridge, free=free, damping=pull, steps=5, stall=0)
+            if smoothing < 0.1:
+                free = np.abs(weights) > 1e-3
+                weights = weights * free
+        if pins.clear(weights, 0.02) or pins.clear(weights, 0.002):
+            return
 
 
 def _pin_zeros(pins: Pins) -> None:

@@ -32,13 +32,13 @@ class Scheme:
     w: list[Form]
 
     @classmethod
-    def of_weights(cls, sizes: Shape, fractions: np.ndarray, order: int) -> "Scheme":
-        """From a network's (I + J + K, degree + 1, R) exact weights. Products that are zero are left out."""
-        blocks = np.split(fractions, np.cumsum(sizes)[:2])
+    def of_weights(cls, sizes: Shape, fractions: np.ndarray, powers: np.ndarray) -> "Scheme":
+        """From a network's (I + J + K, degree + 1, R) exact weights and their powers of λ, less any zero product."""
+        blocks, exponents = (np.split(array, np.cumsum(sizes)[:2]) for array in (fractions, powers))
         alive = np.flatnonzero(np.all([(block != 0).any(axis=(0, 1)) for block in blocks], axis=0))
         u, v, w = (
-            [{(row, power - shift): x for (row, power), x in np.ndenumerate(block[..., r]) if x} for r in alive]
-            for block, shift in zip(blocks, (0, 0, order), strict=True)
+            [{(i, int(power[i, t, r])): x for (i, t), x in np.ndenumerate(block[..., r]) if x} for r in alive]
+            for block, power in zip(blocks, exponents, strict=True)
         )
         return cls(sizes, u, v, w)
 

@@ -37,9 +37,16 @@ def alternate(network: Network, weights: np.ndarray, ridges: np.ndarray, clock: 
         clock.check()
         penalty = np.multiply.outer(ridge, np.eye(rank))
         for mode, factor in enumerate(factors):
-            sides = targets[mode] @ network.design(weights, mode).reshape(batch, -1, rank)
-            factor[...] = np.linalg.solve(grams[mode - 1] * grams[mode - 2] + penalty, sides.mT).mT
-            grams[mode] = factor.mT @ factor
+            design = network.design(weights, mode).reshape(batch, -1, rank)
+            sides = targets[mode] @ design
+            if network.counted is None:
+                factor[...] = np.linalg.solve(grams[mode - 1] * grams[mode - 2] + penalty, sides.mT).mT
+                grams[mode] = factor.mT @ factor
+            else:  # each row has its own equations, and so its own matrix
+                mask = np.moveaxis(network.mask, mode + 1, 1).reshape(batch, factor.shape[1], 1, -1)
+                systems = (design.mT[:, None] * mask).reshape(batch, -1, mask.shape[-1]) @ design
+                systems = systems.reshape(*factor.shape, rank) + penalty[:, None]
+                factor[...] = np.linalg.solve(systems, sides[..., None])[..., 0]
 
 
 def rescale(network: Network, weights: np.ndarray, draw: Callable[..., np.ndarray], steps: int, clock: Clock) -> None:

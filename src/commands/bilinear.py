@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     search.add_argument(
         "--max_coefficient", type=int, help="largest numerator or denominator (default: 4; no limit with --tensor)"
     )
+    search.add_argument("--max_pole", type=int, help="highest power of 1/λ with --border; lower is more accurate")
 
     verify = actions.add_parser("verify", help="check a scheme in exact arithmetic; exits 1 if it is wrong")
     verify.set_defaults(action=_verify)
