@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 DEGREE = 8  # Terms of the characteristic polynomial that are read: all of it, up to this size.
 MODES = 16  # Cosines that describe a sorted list of values: any list, up to this length.
-LIMIT = 1e4  # Activations stop here, far above any trained range, so that their products cannot overflow.
+# Invariants and matrix entries stop at these limits, far above any trained range, so that no product overflows.
+LIMIT, ENTRY_LIMIT = 1e4, 1e9
 MAX_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
 GATE_GAIN = 0.02  # The product layers' gates must move slowly, or they derail the training of smooth functions.
 
@@ -81,7 +82,7 @@ class SpectrumEmbedding(nn.Module):
 
         c = F.pad((c * 1.4 ** (k.T - 1))[:, 1:], (0, DEGREE + 1 - len(k)))
         coarse, fine = (c * (1 + (gain * c).square()).log1p() * (c * c + gain**-2).rsqrt() for gain in (2, 300))
-        return self.project(torch.cat([*polar, c, coarse / 2, fine / 4, log_unit], 1))
+        return self.project(torch.cat([*polar, c.clamp(-10, 10), coarse / 2, fine / 4, log_unit], 1))
 
 
 class Block(nn.Module):
@@ -100,7 +101,7 @@ def _product_layer(x: Tensor, gates: Tensor) -> Tensor:
     n = x.shape[-1]
     square = x.bmm(x)
     cube = square.bmm(x)
-    fade = (1 + ((_trace(square) / n).square() + (_trace(cube) / n).square()) / 4).rsqrt()
+    fade = 2 * n / x.new_full((), 2 * n).hypot(_trace(square)).hypot(_trace(cube))
     first, second, third = gates[..., None, None].unbind(1)
     return (x * (1 + first)).addcmul(square, second * fade).addcmul(cube, third * fade)
 
@@ -158,9 +159,9 @@ class EquivariantNet(nn.Module):
         gates, shifts = (GATE_GAIN * self.gates(summary)).unflatten(1, (self.products, -1)).split([3, DEGREE], 2)
         mixes = torch.cat([mix[:, None], shifts], 1)[..., : basis.shape[1]]
         first, *terms = mixes.bmm(basis.flatten(2)).unflatten(2, (n, n)).unbind(1)
-        x = first = F.hardtanh(first, -LIMIT, LIMIT)
+        x = first = F.hardtanh(first, -ENTRY_LIMIT, ENTRY_LIMIT)
         for gate, term in zip(gates.unbind(1), terms, strict=True):
-            x = F.hardtanh(_product_layer(x, gate) + term, -LIMIT, LIMIT)
+            x = F.hardtanh(_product_layer(x, gate) + term, -ENTRY_LIMIT, ENTRY_LIMIT)
         # The floor keeps training from settling on the zero answer.
         size = (1 + log_size.clamp(max=50).exp()) / 2
         return Features(x * size[..., None], torch.stack([a, first, x], 1), summary)

@@ -25,7 +25,7 @@ class MatrixOptimizer(torch.optim.Optimizer):
         self,
         params: ParamsT,
         lr: float,
-        betas: tuple[float, float] = (0.95, 0.99),
+        betas: tuple[float, float] = (0.9, 0.99),
         eps: float = 1e-12,
         weight_decay: float = 0.0,
         refresh: int = 20,
@@ -59,9 +59,10 @@ class MatrixOptimizer(torch.optim.Optimizer):
         step, (beta1, beta2) = state["step"], group["betas"]
 
         if rotated:
-            _track_covariances(state, grad, max(1 - beta2, 1 / step))
-            # The bases are poor at first, so they move at every step.
-            if step < group["refresh"] or step % group["refresh"] == 0:
+            early = step < group["refresh"]  # The bases are poor at first, so they move at every step.
+            if early or step % 2 == 0:  # Half of the gradients estimate the covariances well enough.
+                _track_covariances(state, grad, max(1 - beta2**2, 1 / step))
+            if early or step % group["refresh"] == 0:
                 _refresh_bases(state)
             grad = _rotate(state, grad)
         state["mean"].lerp_(grad, 1 - beta1)
