@@ -1,0 +1,68 @@
+import argparse
+import shlex
+from pathlib import Path
+
+from ..utils import UserError, log
+from .flags import add_flags, given_flags
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE [--dry_run | --status] [--slurm] [--seeds N] [--jobs J] [FLAGS]"
+    parser.epilog = "Any flag of train.py replaces the file's values. Run the same command again to resume."
+    parser.add_argument("file", metavar="FILE", type=Path, help="JSON: each flag's list of values, or a list of such")
+    view = parser.add_mutually_exclusive_group()
+    view.add_argument("--dry_run", action="store_true", help="check and list the runs, and start none")
+    view.add_argument("--status", action="store_true", help="show how far each run has come")
+    parser.add_argument("--seeds", type=int, metavar="N", help="repeat each run with seeds 0 to N - 1")
+    parser.add_argument("--jobs", type=int, metavar="J", help="runs at a time (default one a GPU, else one a core)")
+    parser.add_argument("--slurm", action="store_true", help="submit the runs as a job array")
+    parser.add_argument(
+        "--sbatch",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="sbatch's options for each run, such as partition=gpu gres=gpu:1 time=12:00:00",
+    )
+    add_flags(parser, {"dump_path", "exp_name", "threads"})
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..experiments.sweep import State, check, format_summary, format_table, statuses
+    from ..experiments.sweep_grid import expand
+    from ..experiments.sweep_local import run_local
+    from ..experiments.sweep_slurm import arrays, submit
+    from ..runtime.signals import Interrupted
+
+    for name in ("seeds", "jobs"):
+        if getattr(args, name) is not None and getattr(args, name) < 1:
+            raise UserError(f"--{name} must be at least 1, not {getattr(args, name)}")
+    if args.sbatch and not args.slurm:
+        raise UserError("--sbatch needs --slurm")
+    overrides = given_flags(args)
+    jobs = expand(args.file, overrides, args.seeds)
+    found = statuses(jobs)
+    due = [job for job, status in zip(jobs, found, strict=True) if status.due]
+    if not args.status:
+        check(jobs)
+    if args.status or args.dry_run:
+        print(f"{format_table(jobs, found)}\n{format_summary(jobs, found)}")
+        for _, command, script in arrays(due if args.slurm and args.dry_run else [], args.sbatch, args.jobs):
+            print(f"\n{shlex.join(command)} <<'END'\n{script}END")
+        return 0
+
+    for folder in () if "dump_path" in overrides else {Path(job.flags["dump_path"]) for job in due}:
+        if folder.is_absolute() and not folder.parent.is_dir():
+            raise UserError(f"{args.file} puts its runs in {folder}, which is not on this machine; give --dump_path")
+    try:
+        if due and args.slurm:
+            submit(due, args.sbatch, args.jobs)
+        elif due:
+            log.info("%s", format_summary(jobs, found))
+            run_local(due, args.jobs)
+    except Interrupted as stop:
+        log.info("stopped by %s and saved; the same command resumes the sweep", stop)
+        return 128 + stop.signum
+    found = statuses(jobs)
+    print(f"{format_table(jobs, found)}\n" * (not args.slurm) + format_summary(jobs, found))
+    return int(any(status.state == State.FAILED for status in found))

@@ -1,0 +1,71 @@
+"""The process that trains a sweep's runs. It imports torch once, however many runs it is given.
+
+With an argument it trains that run, as a SLURM task. Otherwise it reads one run a line, and answers each with a line.
+A run is its flags as a JSON object.
+"""
+
+import json
+import logging
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from ..runtime.ranks import Ranks
+from ..runtime.signals import Interrupted
+from ..utils import UserError, log
+from .sweep_grid import Job
+
+MODULE = f"{__package__}.sweep_worker"
+# -P keeps the current folder, which may have a `src` of its own, off the path.
+COMMAND = [sys.executable, "-P", "-m", MODULE]
+
+
+def python_path() -> str:
+    """A PYTHONPATH under which COMMAND finds this copy of the package from any folder."""
+    package = Path(__file__).resolve().parents[1]
+    root = str(package.parent) if package.name == MODULE.partition(".")[0] else ""  # not so in an editable install
+    return os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
+
+
+def attempt(job: Job, show_progress: bool) -> bool:
+    """Train or resume a run, and say whether it finished. The reason for a failure is left in its folder."""
+    from ..api.training import run_training
+
+    if Ranks.detect().size == 1 and (job.run.running or job.run.result.exists()):  # another sweep came first
+        return True
+    job.error.unlink(missing_ok=True)
+    try:
+        run_training(job.flags, show_progress=show_progress)
+    except Exception as error:
+        reason = str(error) if isinstance(error, UserError) else f"{error!r}\n{traceback.format_exc()}"
+        if show_progress:
+            log.error("error: %s", reason)
+        if not job.error.exists():  # the first rank to fail knows why; the others only lose contact
+            job.fail(reason)
+        return False
+    return True
+
+
+def main() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # outside the training loop there is nothing to save
+    try:
+        if sys.argv[1:]:
+            logging.basicConfig(format="%(message)s")
+            logging.root.handlers[0].setLevel(logging.INFO)
+            log.setLevel(logging.INFO)
+            return 0 if attempt(Job(json.loads(sys.argv[1])), show_progress=True) else 2
+        answers = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a library's print is not taken for an answer
+        for line in sys.stdin:
+            if not attempt(Job(json.loads(line)), show_progress=False):
+                return 2  # a failure may have left the device unusable, so the next run gets a new process
+            os.write(answers, b"\n")
+    except Interrupted as stop:
+        return 128 + stop.signum
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
