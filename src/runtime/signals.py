@@ -68,8 +68,8 @@ def requeue(signum: int) -> bool:
     job = f"{array}_{task}" if array and task else env["SLURM_JOB_ID"]
     try:
         # scontrol would also revive a job that was cancelled after the warning.
-        state = subprocess.run(["squeue", "-h", "-j", job, "-o", "%T"], capture_output=True, text=True).stdout.strip()
-        if state not in ("RUNNING", ""):
+        ask = ["squeue", "--noheader", "--states=all", f"--jobs={job}", "--format=%T"]
+        if subprocess.check_output(ask, text=True).strip() != "RUNNING":
             return False
         log.info("requeueing job %s", job)
         subprocess.run(["scontrol", "requeue", job], check=True)

@@ -33,9 +33,9 @@ class Updater:
         self.objective: nn.Module = _Objective(env, model)
         if machine.ranks.size > 1:
             group = dist.new_group(backend="nccl") if machine.device.type == "cuda" else None
-            # A co-training batch uses one task's layers only.
+            # A co-training batch uses one task's layers only. Looking for the others slows every step.
             self.objective = nn.parallel.DistributedDataParallel(
-                self.objective, process_group=group, find_unused_parameters=True
+                self.objective, process_group=group, find_unused_parameters=len(env.domain.shapes) > 1
             )
         self.rate = 0.0
 
