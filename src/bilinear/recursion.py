@@ -11,7 +11,7 @@ from .proof import Verdict, require_proof
 from .scheme import Scheme
 from .tensors import Shape
 
-SMALLEST_BLOCK = 256  # by default, recursion stops before a block's side falls below this
+SMALLEST_BLOCK = 1024  # by default recursion stops here: on smaller blocks, the additions cost more than they save
 BATCH_ENTRIES = 2**19  # the R sub-products are stacked into one batch when that keeps each array below this
 MAX_LEVELS = 20
 MAX_BIG_MULTIPLICATIONS = 10**9  # on Python's integers, which have no BLAS

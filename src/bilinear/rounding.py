@@ -100,7 +100,9 @@ def _pin_values(pins: Pins) -> None:
     refused = np.zeros(pins.weights.size, bool)
     tangents = pins.tangents()
     while (movable := np.flatnonzero((np.linalg.norm(tangents, axis=1) > MOBILE) & ~refused)).size:
-        index = movable[np.argmin(np.abs(np.log(np.abs(pins.weights.flat[movable]) + NEGLIGIBLE)))]
+        # W comes last: given U and V it solves linear equations, whereas a pin in W can make them irrational.
+        in_w = movable >= pins.network.rows[2].start * pins.weights[0].size
+        index = movable[np.lexsort((np.abs(np.log(np.abs(pins.weights.flat[movable]) + NEGLIGIBLE)), in_w))[0]]
         refused[index] = True
         outcomes = []
         for value in SIMPLE * np.copysign(1, pins.weights.flat[index]):

@@ -86,6 +86,8 @@ def _search(args: argparse.Namespace) -> int:
         print(outcome.verdict if args.output else to_formulas(outcome.scheme, tensor).rstrip())
     if not outcome.scheme or outcome.rank < outcome.scheme.rank:
         reason = f"; no rank below {outcome.lower_bound} is possible" if outcome.rank < outcome.lower_bound else ""
+        if outcome.residual < 1e-9:
+            reason = "; numerical solutions were found, but none rounded to rationals within the limits"
         print(
             f"no scheme of rank {outcome.rank} proved for {tensor}: best residual {outcome.residual:.3g}, "
             f"{outcome.starts} starts in {time.monotonic() - began:.1f} s{reason}"
