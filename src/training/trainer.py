@@ -99,6 +99,7 @@ class Trainer:
         received, self.progress.seconds = self.machine.ranks.largest(signals.received, time.monotonic() - self._started)
         if received:
             self._save()
+            self.machine.ranks.gather(None)  # SLURM repeats SIGTERM, and kills the saving leader if a rank dies of it
             raise Interrupted(int(received))
 
     def _train_epoch(self, updates: Iterator[tuple[Update, Position]], signals: Signals) -> None:
