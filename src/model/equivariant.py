@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 DEGREE = 8  # Terms of the characteristic polynomial that are read: all of it, up to this size.
 MODES = 16  # Cosines that describe a sorted list of values: any list, up to this length.
-# Invariants and matrix entries stop at these limits, far above any trained range, so that no product overflows.
-LIMIT, ENTRY_LIMIT = 1e4, 1e9
-MAX_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
+# Spectral radii and matrix entries stop at these limits, far above any trained range, so that no product overflows.
+RADIUS_LIMIT, ENTRY_LIMIT = 1e4, 1e9
+USUAL_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
 GATE_GAIN = 0.02  # The product layers' gates must move slowly, or they derail the training of smooth functions.
 
 
@@ -86,14 +86,15 @@ class SpectrumEmbedding(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual SwiGLU layer. It has no normalisation, which would cost both time and digits."""
+    """A residual SwiGLU layer. Without the normalisation it is a little faster, but long runs diverge."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.gate, self.value, self.out = (_linear(width, width, gain, bias=False) for gain in (1, 1, 0))
 
     def forward(self, h: Tensor) -> Tensor:
-        return F.hardtanh(h + self.out(F.silu(self.gate(h)) * self.value(h)), -LIMIT, LIMIT)
+        x = F.layer_norm(h, h.shape[-1:])
+        return h + self.out(F.silu(self.gate(x)) * self.value(x))
 
 
 def _product_layer(x: Tensor, gates: Tensor) -> Tensor:
@@ -141,18 +142,18 @@ class EquivariantNet(nn.Module):
 
     def _read(self, a: Tensor, log_unit: float) -> tuple[Tensor, Tensor]:
         """A (B, n, n), with a spectrum of order one -> its summary (B, width) and polynomial basis (B, d, n, n)."""
-        bound = LIMIT / a.shape[-1]
+        bound = RADIUS_LIMIT / a.shape[-1]
         c, basis = characteristic_terms(a.clamp(-bound, bound))
         k = torch.arange(c.shape[1], dtype=c.dtype, device=c.device)
         log_radius = (c[:, 1:].abs().clamp_min(1).log() / k[1:]).amax(1, keepdim=True)
-        excess = (log_radius - math.log(MAX_RADIUS)).relu()
+        excess = (log_radius - math.log(USUAL_RADIUS)).relu()
         shrink = (-k * excess).exp()
         summary = self.blocks(self.embed(c * shrink, excess + log_unit))
         return summary, basis * (shrink * 1.3**k)[:, :-1, None, None]
 
     def _function(self, a: Tensor) -> Features:
         n = a.shape[-1]
-        spread = math.sqrt(min(n, DEGREE))  # By the circular law, this brings the spectrum to the unit disc.
+        spread = math.sqrt(n)  # By the circular law, this brings the spectrum to the unit disc.
         a = a / (self.scale * spread)
         summary, basis = self._read(a, 2 * math.log(spread / 2))
         log_size, mix = self.head(summary).split([1, DEGREE], 1)
