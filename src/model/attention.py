@@ -1,9 +1,10 @@
-"""Multi-head attention on the fused kernel, with a preallocated key-value cache for decoding."""
+"""Multi-head attention, with a preallocated key-value cache for decoding."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+SHORT = 160
 KeysValues = tuple[Tensor, Tensor]  # each (B, heads, length, head width)
 
 
@@ -43,10 +44,21 @@ class Attention(nn.Module):
     def _attend(self, x: Tensor, source: KeysValues, mask: Tensor | None, causal: bool = False) -> Tensor:
         dropout = self.dropout if self.training else 0.0
         queries, (keys, values) = self._split(self.q_lin(x)), source
-        if self.maps is not None:  # the fused kernel never forms the weights, so make them its values
-            identity = torch.eye(keys.shape[2], dtype=keys.dtype, device=x.device).expand(*keys.shape[:2], -1, -1)
-            self.maps.append(F.scaled_dot_product_attention(queries, keys, identity, mask, 0.0, causal))
-        mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
+        # The CPU's fused kernel is slower than plain products on short sequences: four times, for bf16 gradients.
+        if self.maps is not None or (x.is_cpu and 1 < queries.shape[2] <= SHORT and keys.shape[2] <= SHORT):
+            scores = (queries * queries.shape[3] ** -0.5) @ keys.mT
+            if causal:
+                mask = torch.ones(scores.shape[2:], dtype=torch.bool, device=x.device).tril()
+            if mask is not None:
+                scores += torch.where(mask, 0.0, -torch.inf).to(scores.dtype)
+            # Softmax handles what is left over from whole vector registers one number at a time.
+            length, lanes = scores.shape[3], 64 // scores.element_size()
+            weights = F.pad(scores, (0, -length % lanes), value=torch.finfo(scores.dtype).min).softmax(3)[..., :length]
+            if self.maps is not None:
+                self.maps.append(weights)
+            mixed = F.dropout(weights, dropout) @ values
+        else:
+            mixed = F.scaled_dot_product_attention(queries, keys, values, mask, dropout, causal)
         return self.out_lin(mixed.transpose(1, 2).flatten(2))
 
     def project(self, source: Tensor) -> KeysValues:
