@@ -107,13 +107,15 @@ def law_tables(chart: Chart) -> Iterator[Table | str]:
 
 
 def _bars(rows: Sequence[Row], labels: Labels) -> Chart:
-    tolerances, panels = tolerances_of(rows), {}
+    tolerances = tolerances_of(rows)
+    panels: dict[str, list[Series]] = {}
     for title, group in grouped((row for row in rows if row.results), lambda row: labels.problem(row.flags)).items():
         panel = panels[title] = []
         for row in group:
             places = [x for x, tolerance in enumerate(tolerances) if tolerance in row.accuracy]
             cells = [(row.accuracy[tolerances[x]], *row.spread(tolerances[x])) for x in places]
-            panel.append(Series(labels.model(row.flags), places, *zip(*cells, strict=True)))
+            means, low, high = zip(*cells, strict=True)
+            panel.append(Series(labels.model(row.flags), places, means, low, high))
         if best := next(filter(None, (thesis.best_encoding(row.flags) for row in group)), None):
             label = "thesis, best encoding" + " (rough)" * thesis.is_rough(group[0].flags)
             heights = [best.get(tolerance, math.nan) for tolerance in tolerances]
@@ -144,10 +146,10 @@ def charts_of(rows: Sequence[Row], labels: Labels) -> list[Chart]:
     by_epoch = [row for row in rows if row.flags["env_name"] == "cnn"]
     if not charts:
         others = [row for row in rows if row.flags["env_name"] != "cnn"]
-        loosest = max(row.flags["float_tolerance"] for row in rows)
-        tolerance = (
-            0.01 if all(0.01 in row.accuracy for row in others if row.results) and tolerances_of(others) else loosest
-        )
+        scored = [row.accuracy for row in others if row.results]
+        # Good models soon saturate the main tolerance.
+        tight = scored and all(0.01 in accuracy for accuracy in scored)
+        tolerance = 0.01 if tight else rows[0].flags["float_tolerance"]
         curves = _curves(others, labels, lambda step: (step.samples / 1e6, step.accuracy.get(tolerance, math.nan)))
         caption = f"Validation accuracy within {percent(tolerance)} during training, a line for each run."
         charts += [_bars(others, labels), Chart("curves", caption, "samples (millions)", "accuracy (%)", curves)]

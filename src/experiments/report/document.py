@@ -39,7 +39,7 @@ _ENTITIES = {"<": "&lt;", "&": "&amp;", "$": "&#36;", "~": "&#126;"}
 _LATEX = {
     **{char: f"\\{char}" for char in "%&#${}"},
     **{char: f"{{{char}}}" for char in "[]*-"},
-    **{char: rf"{char}\allowbreak{{}}" for char in "=/"},
+    **{char: rf"{char}\allowbreak{{}}" for char in "=/;"},
     "_": r"\_\allowbreak{}",
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -62,7 +62,7 @@ _PREAMBLE = r"""\documentclass{article}
 \setlength{\tabcolsep}{3pt}
 \raggedright
 \begin{document}"""
-_LINE_CHARACTERS = 130  # of a table, in that page's footnote size
+_LINE_CHARACTERS = 118  # of a table, in that page's footnote size
 
 
 def _one_line(text: str) -> str:
@@ -102,8 +102,8 @@ def _latex_columns(table: Table) -> str:
     lines = [table.headers, *(line for lines in table.blocks for line in lines)]
     widths = {index: max(map(len, column)) + 2 for index, column in enumerate(zip(*lines, strict=True))}
     long = {index: width for index, width in widths.items() if table.headers[index] in table.wrapped}
-    room = max(_LINE_CHARACTERS - sum(widths.values()) + sum(long.values()), 14 * len(long))
-    if sum(long.values()) <= room:
+    room = max(_LINE_CHARACTERS - sum(widths.values()) + sum(long.values()), 12 * len(long))
+    if sum(long.values()) <= 0.85 * room:  # letters are wider than digits
         return "l" * len(widths)
     scale = room / sum(long.values()) / _LINE_CHARACTERS
     return "".join(

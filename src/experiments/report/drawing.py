@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from ...utils import atomic_write
 from .charts import Chart, Series
@@ -21,7 +21,8 @@ _STYLE: Any = {"font.size": 9, "axes.titlesize": 9, "axes.spines.top": False, "a
 
 
 def _plain(text: str, width: int = 200) -> str:
-    """Matplotlib reads text between dollar signs as mathematics."""
+    """Matplotlib reads text between dollar signs as mathematics. A plot stands alone, so it drops footnote marks."""
+    text = text.replace("†", "").replace("‡", " (resized)")
     return textwrap.fill(textwrap.shorten(text, 200), width).replace("$", r"\$")
 
 
@@ -53,8 +54,11 @@ def _lines(axes: Axes, chart: Chart, panel: list[Series], colours: Colours) -> N
     for floor in {series.floor for series in panel if series.floor > 0}:
         axes.axhline(floor, color="black", linestyle=":", linewidth=1, label="best constant")
     low, high = axes.get_ylim()
-    if axes.get_yscale() == "log" and high > 100 * low:  # minor ticks are slow, and then say nothing
+    if axes.get_yscale() == "log":
         axes.yaxis.set_minor_locator(NullLocator())
+        if high < 100 * low:  # too few powers of ten to read the scale by
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 5 * low else MaxNLocator(4))
+            axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.25)
 
 
@@ -74,12 +78,12 @@ def _figure(chart: Chart) -> Figure:
     colours: Colours = dict(zip(ours, _PALETTE, strict=False))
     colours |= {label: "0.8" if "rough" in label else "0.55" for label in every if label not in ours}
     count, heat = len(chart.panels), chart.kind == "laws"
-    columns = min(count, 2 if heat or count == 4 else 3 if count <= 9 else 4)
+    columns = min(count, 2 if heat or count == 4 else 5 if count == 10 else 3 if count <= 9 else 4)
     lines = math.ceil(count / columns)
-    width, height = max(6.5, columns * (5.5 if heat else 3.2)), 4 if heat else 3.2 if count == 1 else 2.4
+    width, height = max(6.5, min(12, columns * (5.5 if heat else 3.2))), 4 if heat else 3.2 if count == 1 else 2.4
     across = max(1, int(14 * width / (max(map(len, every)) + 10)))
     figure = Figure((width, lines * height + 0.2 * math.ceil(len(every) / across)), layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for index, (title, panel) in enumerate(chart.panels.items()):
         axes = figure.add_subplot(lines, columns, index + 1)
         {"accuracy": _bars, "laws": _heat_map}.get(chart.kind, _lines)(axes, chart, panel, colours)

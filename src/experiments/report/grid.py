@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from ...envs.encodings import SHORT_NAMES
 from ...evaluation.summary import wilson
 from ...linalg import OPERATIONS
 from .records import Record, Result, Shares
-from .settings import ENCODINGS, PROBLEM, identity, protocol
+from .settings import ENCODINGS, PROBLEM, defaults_for, identity, protocol
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -105,10 +105,17 @@ def _span(cells: Sequence[Flags], axes: Sequence[Sequence[str]], limit: float) -
             yield {name: value for name, value in flags.items() if value is not None}
 
 
+def _pairs(cell: Flags, axes: Sequence[Sequence[str]]) -> set[tuple[Any, ...]]:
+    return set(combinations(((axis[0], cell.get(axis[0])) for axis in axes), 2))
+
+
 def _grid(cells: Sequence[Flags]) -> Iterator[Flags]:
     """Operation by encoding, and all the varying flags if the runs fill most of that grid: ablations do not."""
     for group in grouped(cells, lambda cell: cell["env_name"]).values():
-        yield from _span(group, _axes(group), 2 * len(group))
+        axes = _axes(group)
+        # Two values that never meet, whatever the other flags, were kept apart on purpose.
+        met = set().union(*(_pairs(cell, axes) for cell in group))
+        yield from (cell for cell in _span(group, axes, 2 * len(group)) if len(axes) < 3 or _pairs(cell, axes) <= met)
         for table in grouped(group, lambda cell: identity(cell, (*_OPERATION, *ENCODINGS))).values():
             yield from _span(table, [_OPERATION, ENCODINGS], math.inf)
 
@@ -128,8 +135,15 @@ def rows_of(records: Sequence[Record]) -> list[Row]:
     rows += [Row(cell) for key, cell in planned.items() if key not in cells]
 
     names = varying([row.flags for row in rows])
-    order = ["max_dimension", "operation", *(name for name in names if name in PROBLEM), "env_name", *ENCODINGS, *names]
-    rows.sort(key=lambda row: [_rank(row.flags.get(name)) for name in order])
+    order = ["max_dimension", "operation", *(name for name in names if name in PROBLEM), "env_name", *ENCODINGS]
+
+    def place(row: Row) -> tuple[Any, ...]:
+        """An ablation's rows follow its baseline, fewest changes first. A training size is an axis, and no change."""
+        defaults = defaults_for(row.flags)
+        changes = sum(row.flags.get(name) != defaults.get(name) for name in names) * (not row.flags["train_size"])
+        return (*(_rank(row.flags.get(name)) for name in order), changes, *(_rank(row.flags.get(n)) for n in names))
+
+    rows.sort(key=place)
     blocks = grouped(rows, lambda row: protocol(row.flags)).values()
     for block in blocks:
         for tolerance in {tolerance for row in block for tolerance in row.accuracy}:

@@ -19,6 +19,7 @@ _TARGETS = {"real_part": " (real part)", "reject": " (where real)"}
 _IN_WORDS = {  # the flags that `operation`, `size` and `distribution` spell out
     *("operation", "function", "complex_targets", "min_dimension", "max_dimension", "matrix_type", "generator"),
     *("max_input_coeff", "eigen_distribution", "eigen_test_distribution", "noisy_input", *DATA_FILES),
+    *("p", "force_dim", "first_dimension", "second_dimension"),
 }
 
 
@@ -33,7 +34,9 @@ def setting(name: str, value: Any) -> str:
 
 def operation(flags: Flags) -> str:
     name = flags["function"] or _NAMES.get(flags["operation"], flags["operation"])
-    return str(name + _TARGETS.get(flags.get("complex_targets", ""), ""))
+    if name == "matrix_fractional_power":
+        name = f"power {flags['p']:.12g}"
+    return str(name) + _TARGETS.get(flags.get("complex_targets", ""), "")
 
 
 def _files(flags: Flags) -> str:
@@ -108,6 +111,8 @@ class Labels:
     def conditions(self, flags: Flags, without: Collection[str] = ()) -> str:
         """What sets this row's matrices and scoring apart, besides their size."""
         parts = _distribution(flags)
+        if parts["family"] == "symmetric":
+            parts["law"] = f"{flags['eigen_distribution']} eigenvalues"
         unusual = [
             setting(name, flags[name])
             for name in PROBLEM
@@ -124,8 +129,9 @@ class Labels:
         """The flags that tell this model from the others of its environment; `in_full` keeps the usual values too."""
         usual, implied = {} if in_full else self._usual[flags["env_name"]], defaults_for(flags, flags)
         names = [name for name in self._shown[flags["env_name"]] if name not in without]
-        names = [name for name in names if name not in usual or flags.get(name) != usual[name]]
-        names.sort(key=lambda name: flags.get(name) == implied.get(name))  # what the user chose comes first
+        names = [name for name in names if flags.get(name) != usual.get(name)]
+        plain = defaults_for(flags)
+        names.sort(key=lambda name: flags.get(name) == implied.get(name) != plain.get(name))  # choices before effects
         return [setting(name, flags.get(name)) for name in names]
 
     def model(self, flags: Flags, without: Collection[str] = ()) -> str:

@@ -45,7 +45,8 @@ def read_lawt(name: str, text: str) -> Record | None:
     flags = comparable(stored) | {"env_name": LAWT}
 
     # A resumed run appends to the log, restarts its clock, and may repeat an epoch.
-    epochs, seconds = {}, 0
+    epochs: dict[int, dict[str, Any]] = {}
+    seconds = 0
     for start, end in zip(starts, [*(block.start() for block in starts[1:]), len(text)], strict=True):
         lines = list(_SCORES.finditer(text, start.end(), end))
         epochs |= {int(logged["epoch"]) + 1: logged for logged in (json.loads(line[5]) for line in lines)}

@@ -38,7 +38,7 @@ def _legend(rows: Sequence[Row]) -> Iterator[str]:
     )
     yield (
         f"The thesis is {thesis.CITATION}. Each of its runs trained {tables.count(thesis.WEIGHTS)} parameters on "
-        f"{tables.count(thesis.SAMPLES)} samples, on one GPU. Compute vs thesis is a run's parameters × samples over "
+        f"{tables.count(thesis.SAMPLES)} samples, on one GPU. Compute is a run's parameters × samples as a share of "
         "that product, which ignores sequence length. Time is one run's training time by the wall clock."
     )
     if "different" in kinships:

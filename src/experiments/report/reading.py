@@ -88,11 +88,10 @@ class Reader:
             log.warning("warning: left out %s: %s", path, f"it has no {error}" if type(error) is KeyError else error)
 
     def _read(self, run: Run) -> Record | None:
-        record = None
         if not (run.config.exists() or run.result.exists()):
             with self._reading(run.log):
-                record = read_lawt(self._name(run.path), run.log.read_text(encoding="utf-8", errors="replace"))
-            return record
+                return read_lawt(self._name(run.path), run.log.read_text(encoding="utf-8", errors="replace"))
+            return None
 
         @cache
         def history() -> list[Validation]:
@@ -100,6 +99,7 @@ class Reader:
                 return [_validation(line) for line in run.read_metrics()]
             return []
 
+        record = None
         with self._reading(run.config):
             flags = read_json(run.config)["flags"]
             record = Record(self._name(run.path), comparable(flags), int(flags["env_base_seed"]), None, history)

@@ -14,7 +14,7 @@ LAWT = "LAWT"  # stands for the environment of a run that LAWT itself made
 ENCODINGS = ("input_encoding", "output_encoding")
 DATA_FILES = ("data", "reload_data", "eval_data")
 FILES = (*DATA_FILES, "reload_model", "reload_checkpoint", "eval_from_exp")
-TEST = ("eval_size", "eval_seed", "eval_norm", "additional_test_distributions")
+TEST = ("eval_size", "eval_seed", "eval_norm")
 # These fix the test matrices and how an answer is judged. The other flags describe the model and its training.
 PROBLEM = (
     *(spec.name for spec in fields(DataConfig)),

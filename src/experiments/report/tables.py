@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from . import thesis
 from .document import Block, Bold, Table
 from .grid import Row, grouped, tolerances_of
-from .labels import Labels, distribution, join, percent
+from .labels import Labels, distribution, join, operation, percent, size
 from .records import Shares
 from .settings import protocol
 
@@ -44,7 +44,8 @@ def seeds(row: Row) -> str:
     else:
         listed = join(*(str(seed) if seed >= 0 else "random" for seed in done))
     lost = grouped((record for record in row.records if not record.result), lambda record: record.damaged)
-    return join(listed, *(f"{len(runs)} {'damaged' if broken else 'unfinished'}" for broken, runs in lost.items()))
+    rest = join(*(f"{len(runs)} {'damaged' if broken else 'unfinished'}" for broken, runs in lost.items()))
+    return f"{listed} (+{rest})" if listed and rest else listed or f"none ({rest})"
 
 
 def hardware(row: Row) -> str:
@@ -54,7 +55,9 @@ def hardware(row: Row) -> str:
 def _cell(row: Row, tolerance: float) -> str:
     if tolerance not in row.accuracy:
         return ""
-    spread = ("({:.1f}–{:.1f})" if len(row.results) > 1 else "[{:.1f}, {:.1f}]").format(*row.spread(tolerance))
+    ends = row.spread(tolerance)
+    low, high = (f"{end:.{1 if ends[1] - ends[0] >= 0.3 else 2}f}" for end in ends)
+    spread = f"({low}–{high})" if len(row.results) > 1 else f"[{low}, {high}]"
     return (Bold if tolerance in row.best else str)(f"{row.accuracy[tolerance]:.2f} {spread}")
 
 
@@ -111,13 +114,14 @@ def cost_table(rows: Sequence[Row]) -> list[Block]:
     rows = [row for row in rows if row.records]
     columns = {
         "Row": [str(row.number) for row in rows],
+        "Problem": [f"{operation(row.flags)} {size(row.flags)}" for row in rows],
         "Environment": [row.flags["env_name"] for row in rows],
         "Distribution": [distribution(row.flags) for row in rows],
         "Matrices scored": list(map(_test_set, rows)),
         "Seeds": list(map(seeds, rows)),
         "Parameters": [count(row.mean("weights")) for row in rows],
         "Samples": [count(row.mean("samples")) for row in rows],
-        "Compute vs thesis": [_fraction(compute_share(row)) for row in rows],
+        "Compute": [_fraction(compute_share(row)) for row in rows],
         "Time": [_duration(row.mean("seconds")) for row in rows],
         "Hardware": list(map(hardware, rows)),
     }
@@ -126,5 +130,5 @@ def cost_table(rows: Sequence[Row]) -> list[Block]:
         if len(values := set(columns[name]) - {""}) <= 1:
             shared += [f"{name}: {value}." for value in values]
             del columns[name]
-    table = Table(list(columns), [[list(line) for line in zip(*columns.values(), strict=True)]], texts)
+    table = Table(list(columns), [[list(line) for line in zip(*columns.values(), strict=True)]], ("Problem", *texts))
     return [" ".join(shared), table] if shared else [table]
