@@ -3,8 +3,10 @@
 import ctypes
 import os
 import platform
+import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -50,6 +52,12 @@ def _precision(config: MachineConfig, device: torch.device, tolerant: bool) -> s
     return "bf16" if tolerant and native_bf16(device) else "fp32"
 
 
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel at once, so each step would fault all its activations in again."""
     if platform.libc_ver()[0] == "glibc":
@@ -81,5 +89,5 @@ class Machine:
     def describe(self) -> str:
         threads = torch.get_num_threads()
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
-        details = f" ({platform.machine()}, {threads} thread{'s' * (threads > 1)})" if name == "cpu" else ""
+        details = f" ({_processor()}, {threads} thread{'s' * (threads > 1)})" if name == "cpu" else ""
         return f"{self.ranks.size} × " * (self.ranks.size > 1) + name + details
