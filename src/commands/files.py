@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..storage.matrices import open_matrices, write_results
+from ..storage.matrices import Matrices, open_matrices, write_results
 from ..storage.results import WRITERS
 from ..storage.stacks import DECIMAL_MARKS, LABELS
 from ..utils import UserError, log
+
+READ_FLAGS = ("key", "shape", "labels", "decimal")
 
 
 def _shape(text: str) -> tuple[int, int]:
@@ -19,9 +21,10 @@ def _shape(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+def add_file_arguments(parser: argparse.ArgumentParser, name: str = "input") -> None:
+    """With the `name` "--input", the file is optional."""
     add = parser.add_argument
-    add("input", type=Path, metavar="INPUT", help="matrices in .npy, .npz, .mat, .mtx, .json, .jsonl or delimited text")
+    add(name, type=Path, metavar="INPUT", help="matrices in .npy, .npz, .mat, .mtx, .json, .jsonl or delimited text")
     add("--output", type=Path, metavar="FILE", help=f"a name that ends in {', '.join(WRITERS)}; by default, print")
     add("--key", help="the variable to read from an .npz, .mat or JSON file that has several")
     add("--shape", type=_shape, metavar="R,C", help="each row of INPUT, or each group of R rows, is one RxC matrix")
@@ -29,20 +32,17 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark of a text table; by default, detect")
 
 
+def open_input(args: argparse.Namespace, allow_complex: bool = False) -> Matrices:
+    if args.output and args.output.exists() and args.output.samefile(args.input):
+        raise UserError(f"--output {args.output} is the input file: choose another name")
+    return open_matrices(args.input, allow_complex=allow_complex, **{name: getattr(args, name) for name in READ_FLAGS})
+
+
 def map_file(
     args: argparse.Namespace, fn: Callable[[np.ndarray, int], np.ndarray], *, allow_complex: bool = False
 ) -> int:
     """Run `fn(chunk, first_index)` over INPUT, send its results (b, rows, cols) to --output, and return their count."""
-    if args.output and args.output.exists() and args.output.samefile(args.input):
-        raise UserError(f"--output {args.output} is the input file: choose another name")
-    source = open_matrices(
-        args.input,
-        key=args.key,
-        allow_complex=allow_complex,
-        shape=args.shape,
-        labels=args.labels,
-        decimal=args.decimal,
-    )
+    source = open_input(args, allow_complex)
     count = 0
 
     def results() -> Iterator[np.ndarray]:

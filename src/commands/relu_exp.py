@@ -5,10 +5,9 @@ import json
 import sys
 from pathlib import Path
 
-from ..storage.stacks import DECIMAL_MARKS, LABELS
+from ..storage.matrices import write_results
 from ..utils import UserError
-
-_READ_FLAGS = ("key", "labels", "decimal")
+from .files import READ_FLAGS, add_file_arguments, open_input
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,22 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="for those matrices (default 0)")
     add("--json", action="store_true", help="print the report as one JSON object")
     add("--plot", type=Path, metavar="FILE", help="plot size against n and eps to a .png, .pdf or .svg")
-    add("--input", type=Path, metavar="FILE", help="matrices to apply the network to, in any format that compute reads")
-    add("--output", type=Path, metavar="FILE", help="where their results go; by default they are printed")
-    add("--key", help="the variable to read from an input that has several")
-    add("--labels", choices=LABELS, help="which of a text input's first row and column are labels")
-    add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark of a text input")
+    add_file_arguments(parser, "--input")
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    for flag in ("output", *_READ_FLAGS):
+    for flag in ("output", *READ_FLAGS):
         if getattr(args, flag) is not None and args.input is None:
             raise UserError(f"--{flag} needs --input")
     for flag in ("input", "samples"):
         if getattr(args, flag) is not None and args.size_only:
             raise UserError(f"--{flag} needs a network, and --size_only builds none")
-    if args.output and args.output.exists() and args.output.samefile(args.input):
-        raise UserError(f"--output {args.output} is the input file: choose another name")
     if args.json and args.input and not args.output:
         raise UserError("--json with --input needs --output, as both would print")
 
@@ -48,13 +41,12 @@ def run(args: argparse.Namespace) -> None:
     from .. import relu_exp
     from ..relu_exp.approximation import check_sampling
     from ..relu_exp.report import table
-    from ..storage.matrices import open_matrices, write_results
 
     _check_flags(args)
     plan = relu_exp.plan(args.n, args.bound, args.eps, function=args.function, recursive=args.recursive)
     check_sampling(args.n, args.samples, args.seed)
     if args.input:
-        source = open_matrices(args.input, **{flag: getattr(args, flag) for flag in _READ_FLAGS})
+        source = open_input(args)
         chunks = plan.problem.check_all(source.batches)  # before the build, so that a bad matrix costs no time
     network = None if args.size_only else relu_exp.build(plan, max_gigabytes=args.max_gigabytes)
     if args.plot:

@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..linalg import Operation
+from ..linalg.operation import ASYMMETRY
 from ..storage.matrices import check_entries
 from ..utils import UserError
-
-ASYMMETRY = 1e-6  # of the largest entry: loose enough for a symmetric matrix that was computed in float32
 
 
 def check_inputs(operation: Operation, x: np.ndarray, first_index: int = 0) -> None:

@@ -12,6 +12,7 @@ from .batch import EPS, Array, RealPart, Solver, in_chunks, largest, mirror
 
 CHUNK_ENTRIES = 2**15  # a solver's temporaries then stay in cache
 TINY = 1e-12  # an entry below this share of its matrix's largest may be round-off
+ASYMMETRY = 1e-6  # of the largest entry: loose enough for a symmetric matrix that was computed in float32
 
 Shape = tuple[int, int]
 
@@ -141,7 +142,7 @@ class Operation:
         status = np.where(np.isfinite(size), Status.SOLVED, Status.NOT_FINITE)
         if self.symmetric:
             # Loose enough for a symmetric matrix that was computed in float32.
-            status[largest(x - x.mT) > 1e-6 * size] = Status.NOT_SYMMETRIC
+            status[largest(x - x.mT) > ASYMMETRY * size] = Status.NOT_SYMMETRIC
             x = mirror(x)
         if status.any():
             x = np.where(status[:, None, None], np.eye(*x.shape[1:]), x)
