@@ -62,11 +62,8 @@ RECIPES: dict[str, Flags] = {
 
 # Where no equivariant layers lead the encoder, its attention and product layers do all the work.
 _DEEP_ENCODER: Flags = {
-    "enc_emb_dim": 64,
-    "dec_emb_dim": 64,
-    "n_enc_layers": 4,
-    "n_enc_heads": 4,
-    "n_dec_heads": 4,
+    "enc_emb_dim": 48,
+    "n_enc_layers": 3,
     "batch_size": 128,
     "decoder_share": 0.25,
     "epoch_size": 200_000,

@@ -14,6 +14,7 @@ from ..linalg import Operation, Samples
 from ..utils import UserError
 
 LARGEST = 1e30  # float32, with room for sums
+ERROR_FLOOR = 0.03
 Shape = tuple[str, int, int]  # task, rows, columns of an input
 
 
@@ -87,6 +88,7 @@ class Environment(ABC):
 
     description: str
     any_shape = False  # whether a model is meant for shapes that it was not trained on
+    logarithmic_loss = False
     cells_per_batch = 2**16  # sets the default evaluation batch
 
     def __init__(self, config: Config, operations: Mapping[str, Operation], domain: Domain) -> None:
@@ -116,6 +118,22 @@ class Environment(ABC):
     def round_targets(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
+    def log_error(self, estimate: Tensor, targets: Tensor, shape: Shape) -> Tensor:
+        """The mean of log(relative L1 error + a floor): it rewards every further digit, and forgives hopeless cases.
+
+        Stacked results, such as values above vectors, differ in scale, so each is measured against itself.
+        """
+        columns = self.output_shape(shape)[1]
+        sizes = [height * columns for height in self.operations[shape[0]].output_blocks(*shape[1:])]
+        gaps, wanted = ((estimate.flatten(1) - targets.flatten(1)).abs(), targets.flatten(1).abs())
+        pairs = zip(gaps.split(sizes, 1), wanted.split(sizes, 1), strict=True)
+        errors = torch.stack([gap.sum(1) / block.sum(1).clamp_min(1e-20) for gap, block in pairs])
+        return (errors + ERROR_FLOOR).log().mean()
+
+    def loss_limit(self, first_loss: float) -> float:
+        """The loss above which a run that began at `first_loss` has diverged."""
+        return first_loss + 5 if self.logarithmic_loss else 1000 * (abs(first_loss) + 1)
+
     @abstractmethod
     def build(self) -> nn.Module:
         """A model with fresh weights."""
@@ -139,9 +157,3 @@ def shape_of(task: str, inputs: np.ndarray | Tensor) -> Shape:
 
 def as_tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array.astype(np.complex64 if np.iscomplexobj(array) else np.float32))
-
-
-def log_error(estimate: Tensor, targets: Tensor) -> Tensor:
-    """The mean of log(relative L1 error + a floor): it rewards every further digit, and forgives hopeless cases."""
-    error = (estimate - targets).flatten(1).abs().sum(1) / targets.flatten(1).abs().sum(1).clamp_min(1e-20)
-    return (error + 0.02).log().mean()

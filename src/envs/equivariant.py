@@ -4,20 +4,21 @@ from torch import Tensor, nn
 
 from ..model.spectral import SpectralNet
 from ..utils import UserError
-from .base import Batch, log_error
+from .base import Batch
 from .regression import RegressionEnvironment
 
 
 class EquivariantEnvironment(RegressionEnvironment):
     description = "similarity-equivariant network"
     any_shape = True
+    logarithmic_loss = True
     cells_per_batch = 2**15
 
     def build(self) -> nn.Module:
         operation, *others = self.operations.values()
         if others or operation.spectral is None:
             raise UserError(
-                "--env_name equivariant learns one function of a square matrix, eigenvalues or singular values; "
+                "--env_name equivariant learns one function of a square matrix, a spectrum or eigenvectors; "
                 f"use --env_name matrix_function for {self.config.data.operation}"
             )
         if not self.config.model.n_poly_layers:
@@ -30,4 +31,4 @@ class EquivariantEnvironment(RegressionEnvironment):
         return model(inputs).answer
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:
-        return log_error(model(batch.tensors[0]).answer, batch.tensors[1])
+        return self.log_error(model(batch.tensors[0]).answer, batch.tensors[1], batch.shape)

@@ -14,7 +14,7 @@ from ..model.mixture import Mixture
 from ..model.number_transformer import MAX_SIZE, Encoded, Layout, NumberTransformer, Size, Stem
 from ..model.spectral import SpectralNet
 from ..utils import UserError
-from .base import LARGEST, Batch, Hypotheses, Shape, as_tensor, device_of, log_error, shape_of
+from .base import LARGEST, Batch, Hypotheses, Shape, as_tensor, device_of, shape_of
 from .encodings import Encoding
 from .search import beam_search
 from .sequence import SequenceEnvironment
@@ -67,6 +67,7 @@ class _Stepper:
 
 class NumberEnvironment(SequenceEnvironment):
     description = "number-aware transformer"
+    logarithmic_loss = True
     cells_per_batch = 2**15
 
     def check_shape(self, shape: Shape) -> None:
@@ -108,7 +109,7 @@ class NumberEnvironment(SequenceEnvironment):
         estimate, encoded = model.encode(batch.tensors[0], self._layout(batch.shape), decoded)
         surprise = -self._log_probs(model, encoded, batch.take(slice(decoded)).tensors[1:])
         # The logarithm keeps one wild estimate from swamping the batch's gradient.
-        return log_error(estimate, batch.tensors[1]) + LIKELIHOOD_WEIGHT * 20 * (surprise / 20).log1p().mean()
+        return self.log_error(estimate, batch.tensors[1], batch.shape) + LIKELIHOOD_WEIGHT * 20 * (surprise / 20).log1p().mean()
 
     def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
         assert isinstance(model, NumberTransformer)

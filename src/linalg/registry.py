@@ -132,6 +132,7 @@ _BUILDERS: dict[str, Builder] = {
     "eigenvectors": _fixed(
         decompositions.eigenvectors,
         symmetric=True,
+        spectral="eigenvectors",
         shape=lambda r, c: (1 + r, c),
         blocks=lambda r, c: (1, r),
         measure=measures.diagonalisation(decompositions.split_eigenvectors),

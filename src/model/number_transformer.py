@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
     sources: list[KeysValues]  # the encoder's cells, for each decoder layer
     queries: Tensor  # (B, T, width)
     estimate: Tensor  # (B, T)
-    scale: Tensor  # (B, 1), the estimate's mean magnitude
+    scale: Tensor  # (B, T), the mean magnitude of the estimated result that each number is part of
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,8 @@ class NumberTransformer(nn.Module):
         queries = [self.query(_norm(result[:decoded])) + self.blocks.weight[b] for b, result in enumerate(results)]
         memory, anchor = _norm(cells[:decoded]), estimate[:decoded].detach()
         sources = [layer.get_submodule("cross_attention").project(memory) for layer in self.decoder]  # type: ignore[operator]
-        scale = anchor.abs().mean(1, keepdim=True).clamp_min(1e-20)
+        blocks = anchor.abs().split([height * layout.columns for height in layout.heights], 1)
+        scale = torch.cat([block.mean(1, keepdim=True).expand_as(block) for block in blocks], 1).clamp_min(1e-20)
         return estimate, Encoded(sources, torch.cat(queries, 1), anchor, scale)
 
     def decode(self, encoded: Encoded, previous: Tensor, caches: list[Cache] | None = None) -> Mixture:
@@ -209,11 +210,11 @@ class NumberTransformer(nn.Module):
         expected = F.pad(encoded.estimate, (1, 0))[:, steps]
         queries, estimate, expected, scale = (
             part.repeat_interleave(beams, 0) if beams > 1 else part
-            for part in (encoded.queries[:, steps], encoded.estimate[:, steps], expected, encoded.scale)
+            for part in (encoded.queries[:, steps], encoded.estimate[:, steps], expected, encoded.scale[:, steps])
         )
         numbers = [
             (10 * estimate / scale).asinh(),
-            scale.log().expand_as(estimate) / 4,
+            scale.log() / 4,
             (previous / scale).asinh(),
             (300 * (previous - expected) / scale).asinh(),  # the estimate's errors are correlated
             (previous == 0).to(previous.dtype),

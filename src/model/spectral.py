@@ -1,22 +1,50 @@
-"""The equivariant network, applied to a matrix function, to eigenvalues or to singular values."""
+"""The equivariant network, applied to a matrix function, to eigenvalues and eigenvectors, or to singular values."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .equivariant import EquivariantNet, Features
+from .equivariant import DEGREE, Block, EquivariantNet, Features, characteristic_terms
+
+
+class VectorHead(nn.Module):
+    """Learns a polynomial p for each eigenvalue, and answers p(A)² times the all-ones vector, normalised.
+
+    The square makes the column's sum positive, which is the labels' sign convention.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.summary, self.value = nn.Linear(width, width // 2), nn.Linear(3, width // 2)
+        self.blocks = nn.Sequential(Block(width // 2), Block(width // 2))
+        self.mix = nn.Linear(width // 2, DEGREE)
+
+    def forward(self, features: Features) -> Tensor:
+        """Unit columns (B, n, n), in the order of the values."""
+        a, values = features.channels[:, 0], features.answer.detach()
+        n = a.shape[-1]
+        z, rank = F.layer_norm(values, (n,), eps=1e-30), torch.linspace(-1, 1, n, device=a.device).expand_as(values)
+        summary = self.summary(F.layer_norm(features.summary, features.summary.shape[1:]))
+        h = self.value(torch.stack([z, z * z, rank], 2)) + 0.1 * summary[:, None]
+        basis = characteristic_terms(2 * a)[1]
+        filters = (self.mix(self.blocks(h))[..., : basis.shape[1]] @ basis.flatten(2)).unflatten(2, (n, n))
+        return F.normalize((filters @ filters.sum(3, keepdim=True))[..., 0], dim=2, eps=1e-20).mT
 
 
 class SpectralNet(nn.Module):
     def __init__(self, kind: str, width: int, layers: int, scale: float) -> None:
         super().__init__()
         self.kind, self.width = kind, width
-        output = {"function": "matrix", "eigenvalues": "values", "singularvalues": "roots"}[kind]
+        output = {"function": "matrix", "singularvalues": "roots"}.get(kind, "values")
         self.net = EquivariantNet(output, width, layers, scale)  # type: ignore[arg-type]
+        self.vectors = VectorHead(width) if kind == "eigenvectors" else None
 
     def forward(self, a: Tensor) -> Features:
-        """(B, r, c) -> features whose answer is a matrix, or a descending column of values."""
+        """(B, r, c) -> features whose answer has the operation's layout."""
         with torch.autocast(a.device.type, enabled=False):
             if self.kind == "singularvalues":
                 a = a.mT @ a if a.shape[1] >= a.shape[2] else a @ a.mT
             features = self.net(a)
+            if self.vectors is not None:
+                return features._replace(answer=torch.cat([features.answer[:, None], self.vectors(features)], 1))
         return features if self.kind == "function" else features._replace(answer=features.answer.flip(1)[..., None])

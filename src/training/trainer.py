@@ -123,7 +123,7 @@ class Trainer:
         self._losses, finite = [], losses[np.isfinite(losses)]
         if p.first_loss is None and len(finite):
             p.first_loss = float(finite[0])
-        exploded = finite > 1000 * (abs(p.first_loss or 0) + 1)
+        exploded = finite > self.env.loss_limit(p.first_loss or 0.0)
         # A lone outlier is not divergence; a majority of a few updates is.
         bad = len(losses) - len(finite) + exploded.sum()
         if self.machine.ranks.largest(float(bad >= 3 and bad > len(losses) / 2))[0]:
