@@ -85,8 +85,8 @@ def run_local(jobs: list[Job], parallel: int | None = None) -> None:
             while (waiting or active) and not signals.received:
                 while waiting and idle:
                     worker, job = idle.pop(), waiting.popleft()
-                    with suppress(OSError):  # an unwritable folder is the run's own failure
-                        job.error.unlink(missing_ok=True)
+                    job.path.mkdir(parents=True, exist_ok=True)
+                    job.error.unlink(missing_ok=True)
                     active[worker.start(job, readers)] = worker, job
                 for future in wait(active, timeout=0.2, return_when=FIRST_COMPLETED).done:
                     worker, job = active.pop(future)

@@ -12,7 +12,6 @@ import sys
 import traceback
 from pathlib import Path
 
-from ..runtime.ranks import Ranks
 from ..runtime.signals import Interrupted
 from ..utils import UserError, log
 from .sweep_grid import Job
@@ -29,18 +28,16 @@ def python_path() -> str:
     return os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
 
 
-def attempt(job: Job, show_progress: bool) -> bool:
+def attempt(job: Job, verbose: bool) -> bool:
     """Train or resume a run, and say whether it finished. The reason for a failure is left in its folder."""
     from ..api.training import run_training
 
-    if Ranks.detect().size == 1 and (job.run.running or job.run.result.exists()):  # another sweep came first
-        return True
     job.error.unlink(missing_ok=True)
     try:
-        run_training(job.flags, show_progress=show_progress)
+        run_training(job.flags, show_progress=verbose)
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{error!r}\n{traceback.format_exc()}"
-        if show_progress:
+        if verbose:
             log.error("error: %s", reason)
         if not job.error.exists():  # the first rank to fail knows why; the others only lose contact
             job.fail(reason)
@@ -55,11 +52,13 @@ def main() -> int:
             logging.basicConfig(format="%(message)s")
             logging.root.handlers[0].setLevel(logging.INFO)
             log.setLevel(logging.INFO)
-            return 0 if attempt(Job(json.loads(sys.argv[1])), show_progress=True) else 2
+            return 0 if attempt(Job(json.loads(sys.argv[1])), verbose=True) else 2
         answers = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a library's print is not taken for an answer
         for line in sys.stdin:
-            if not attempt(Job(json.loads(line)), show_progress=False):
+            job = Job(json.loads(line))
+            taken = job.run.running or job.run.result.exists()  # by another sweep, since this one looked
+            if not taken and not attempt(job, verbose=False):
                 return 2  # a failure may have left the device unusable, so the next run gets a new process
             os.write(answers, b"\n")
     except Interrupted as stop:

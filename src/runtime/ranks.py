@@ -1,6 +1,7 @@
 """The processes of a distributed job, as started by torchrun or srun. Only connecting them imports torch."""
 
 import os
+import socket
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from ..config import MachineConfig
 from ..utils import UserError
 
 T = TypeVar("T")
+LOOPBACK = "127.0.0.1"
 
 
 def cores() -> int:
@@ -68,12 +70,25 @@ class Ranks:
 
 def _rendezvous(port: int) -> None:
     """Under srun, name the first node and a port of this job's own. torchrun has set both already."""
+    if os.environ.get("SLURM_STEP_NUM_NODES") == "1":
+        os.environ.setdefault("MASTER_ADDR", LOOPBACK)
     if "MASTER_ADDR" not in os.environ and "SLURM_STEP_NODELIST" in os.environ:
         command = ["scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]]
         os.environ["MASTER_ADDR"] = subprocess.check_output(command, text=True).split()[0]
     if "MASTER_PORT" not in os.environ:
         job = int(os.environ.get("SLURM_JOB_ID", 0)) * 7 + int(os.environ.get("SLURM_STEP_ID", 0))
         os.environ["MASTER_PORT"] = str(port if port > 0 else 10_000 + job % 20_000)
+
+
+def _private_store(ranks: Ranks) -> Any:
+    """torch's own meeting point listens on every interface, which a job on one node has no need of."""
+    import torch.distributed as dist
+
+    if os.environ.get("MASTER_ADDR") != LOOPBACK or dist.is_torchelastic_launched():
+        return None
+    port = int(os.environ["MASTER_PORT"])
+    listener = socket.create_server((LOOPBACK, port)).detach() if ranks.leader else None
+    return dist.TCPStore(LOOPBACK, port, ranks.size, ranks.leader, master_listen_fd=listener)
 
 
 @contextmanager
@@ -86,8 +101,8 @@ def joined(ranks: Ranks, config: MachineConfig) -> Iterator[None]:
         return
     _rendezvous(config.master_port)
     try:
-        dist.init_process_group("gloo", rank=ranks.rank, world_size=ranks.size)
-    except (ValueError, dist.DistError) as error:
+        dist.init_process_group("gloo", store=_private_store(ranks), rank=ranks.rank, world_size=ranks.size)
+    except (ValueError, OSError, dist.DistError) as error:
         raise UserError(f"rank {ranks.rank} could not join the others: {str(error).splitlines()[0]}") from error
     try:
         yield
