@@ -1,7 +1,6 @@
 """The device, the precision and the threads that a process uses."""
 
 import ctypes
-import os
 import platform
 import re
 from contextlib import AbstractContextManager
@@ -13,14 +12,9 @@ import torch
 
 from ..config import MachineConfig
 from ..utils import UserError, log
-from .ranks import Ranks
+from .ranks import Ranks, cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-
-
-def cores() -> int:
-    """The cores that this process may use, which under SLURM is fewer than the node has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def native_bf16(device: torch.device) -> bool:

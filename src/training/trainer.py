@@ -14,7 +14,8 @@ from ..envs.base import Environment
 from ..evaluation.metrics import flat_metrics
 from ..evaluation.scoring import judge
 from ..evaluation.summary import summarise
-from ..runtime.machine import Machine, cores
+from ..runtime.machine import Machine
+from ..runtime.ranks import cores
 from ..runtime.signals import Interrupted, Signals
 from ..storage.checkpoints import Checkpoint
 from ..storage.runs import Run
