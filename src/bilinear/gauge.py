@@ -73,7 +73,7 @@ def simplify(network: Network, fractions: np.ndarray) -> np.ndarray:
         best = milp(
             np.repeat([1, 2], len(values)),
             constraints=LinearConstraint(sparse.hstack([balance, -balance]), *[balance @ valuations] * 2),
-            integrality=1,
+            integrality=np.ones(2 * len(values), int),
             bounds=Bounds(0, 60),
             options={"node_limit": 100},
         )
@@ -102,7 +102,8 @@ def powers_of_lambda(network: Network, fractions: np.ndarray) -> np.ndarray | No
     counts = [rows.sum() for rows in np.split(support, [network.rows[2].start])]
 
     def constraint(matrix: sparse.csr_array, pole: int, least: float, most: float) -> LinearConstraint:
-        return LinearConstraint(sparse.hstack([matrix, -matrix, np.full((matrix.shape[0], 1), pole)]), least, most)
+        last = sparse.csr_array(np.full((matrix.shape[0], 1), pole))
+        return LinearConstraint(sparse.hstack([matrix, -matrix, last]), least, most)
 
     best = milp(  # the unknowns are up, down and the pole. By custom, negative powers go to W
         np.repeat([1, 1, 100, 1, 10**4], [*counts, *counts, 1]),
@@ -111,7 +112,7 @@ def powers_of_lambda(network: Network, fractions: np.ndarray) -> np.ndarray | No
             constraint(terms[equation < 0], 0, 1, np.inf),
             constraint(terms, 1, 0, np.inf),
         ],
-        integrality=1,
+        integrality=np.ones(2 * sum(counts) + 1, int),
         bounds=Bounds(0, np.repeat([MAX_POWER, 3 * MAX_POWER], [2 * sum(counts), 1])),
         options={"node_limit": 100},
     )

@@ -89,7 +89,7 @@ class _Search:
             )
         self.outcome = Outcome(tensor.lower_bound(options.border), int(rank))
 
-    def note(self, residual: float, starts: int = 0) -> None:
+    def note(self, residual: float | np.ndarray, starts: int = 0) -> None:
         outcome = self.outcome
         outcome.residual, outcome.starts = min(outcome.residual, float(residual)), outcome.starts + starts
         self.bar.set_description(

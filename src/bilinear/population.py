@@ -36,7 +36,8 @@ class Population:
         ridges = [MEDIUM, MEDIUM, MEDIUM, SMALL] if border else [LARGE]
         if np.abs(tensor[tensor != 0]).min() < 1:
             ridges = [*ridges, MEDIUM, SMALL]
-        self.ridges = np.geomspace(*np.resize(ridges, (batch, 2)).T, SWEEPS)  # (SWEEPS, B)
+        first, last = np.resize(ridges, (batch, 2)).T
+        self.ridges = np.geomspace(first, last, SWEEPS)  # (SWEEPS, B)
         self.errors, self.ages = np.full(batch, np.inf), np.zeros(batch, int)
         self.fresh = np.ones(batch, bool)
         self.rounds = 0

@@ -27,7 +27,7 @@ class Product:
 
 def _combine(weights: np.ndarray, blocks: list[np.ndarray], scratch: np.ndarray) -> np.ndarray:
     """Σ weights[i]·blocks[i], in `scratch` unless it is one of the blocks, in as few passes over memory as it takes."""
-    first, *rest = sorted(np.flatnonzero(weights), key=lambda i: weights[i] != 1) or [0]
+    first, *rest = sorted(np.flatnonzero(weights).tolist(), key=lambda i: weights[i] != 1) or [0]
     total = blocks[first] if weights[first] == 1 else np.multiply(blocks[first], weights[first], out=scratch)
     for i in rest:
         total = _add(total, weights[i], blocks[i], scratch)
@@ -102,8 +102,10 @@ def _leaf(sizes: Shape, shape: Shape, levels: int) -> list[int]:
 
 
 def best_lambda(verdict: Verdict, levels: int) -> Fraction:
-    """The power of two that balances the scheme's error λ^σ against the rounding error 2⁻⁵²·λ^(−pole·levels)."""
-    return Fraction(1, 2 ** max(1, round(52 / (verdict.error_order + verdict.pole * levels))))
+    """The power of two with the least sum of the scheme's error λ^σ and the rounding error 2⁻⁵²·λ^(−pole·levels)."""
+    bits = np.arange(1, 53)
+    error = np.logaddexp2(-bits * verdict.error_order, bits * verdict.pole * levels - 52)
+    return Fraction(1, 2 ** int(bits[error.argmin()]))
 
 
 def _integer_lambda(verdict: Verdict, shape: Shape, levels: int, largest: int) -> Fraction:

@@ -14,6 +14,7 @@ Shape = tuple[int, int, int]
 
 MAX_ENTRIES = 2**22
 MAX_DENOMINATOR = 1000
+MAX_MAGNITUDE = 1e15
 
 # Published lower bounds as (rank, border rank). Each also holds for any product that contains the shape.
 LOWER_BOUNDS = {(2, 2, 2): (7, 7), (2, 2, 3): (11, 10), (2, 2, 4): (14, 10), (2, 3, 3): (14, 14), (3, 3, 3): (19, 17)}
@@ -42,8 +43,8 @@ class Tensor:
         if array.ndim != 3 or array.dtype.kind not in "biuf":
             raise UserError(f"a tensor must be real with 3 axes, not {array.dtype} of shape {array.shape}")
         _check_size(array.shape)
-        if not (np.isfinite(array).all() and array.any()):
-            raise UserError("a tensor must be finite and not all zero")
+        if not 0 < np.abs(array.astype(float)).max(initial=0) <= MAX_MAGNITUDE:  # NaN fails too
+            raise UserError(f"a tensor's entries must be finite, at most {MAX_MAGNITUDE:g} in size, and not all zero")
         exact = {value: Fraction(*value.item().as_integer_ratio()) for value in np.unique(array)}
         for value, fraction in exact.items():
             exact[value] = fraction.limit_denominator(MAX_DENOMINATOR)
