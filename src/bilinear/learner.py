@@ -204,7 +204,7 @@ def search(
     True
     """
     options = options or Options()
-    layout = "{desc} |{bar}| {n:.0f}/{total:.0f} s"
+    layout = "{desc}|{bar:10}| {n:.0f}/{total:.0f} s"
     bar = tqdm(total=options.seconds, bar_format=layout, disable=None if progress else True, leave=False, miniters=0)
     with bar, threadpool_limits(1):  # the matrices are too small for threads, which would also change the rounding
         state = _Search(tensor, options, bar)
