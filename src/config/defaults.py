@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .groups import POLYNOMIAL
+
 Flags = dict[str, Any]
 
 _ANNEALED: Flags = {"validation_metrics": "_valid_numeric_error"}
@@ -17,7 +19,7 @@ _THESIS_BASELINE: Flags = {**_BASELINE, "max_input_coeff": 1, "train_size": 2**1
 
 RECIPES: dict[str, Flags] = {
     "matrix_function": _ANNEALED,
-    "equivariant": {**_ANNEALED, "more_tolerance": "0.02,0.01,0.005,0.001"},
+    "equivariant": {**_ANNEALED, "epoch_size": 1_500_000, "more_tolerance": "0.02,0.01,0.005,0.001"},
     "numeric": {
         "operation": "invert_matrix",
         "complex_targets": "ask",
@@ -78,6 +80,8 @@ def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
     flags = dict(RECIPES[env_name])
     if env_name == "matrix_function" and (not spectral or given.get("n_poly_layers") == 0):
         flags |= _DEEP_ENCODER
+    if env_name in POLYNOMIAL:
+        flags["poly_degree"] = min(max(8, given.get("min_dimension", 0), given.get("max_dimension", 0)), 32)
     if given.get("mlp") == "deep":
         flags["dropout"] = 0.2
     if given.get("data"):

@@ -14,7 +14,7 @@ from ..linalg import Operation, Samples
 from ..utils import UserError
 
 LARGEST = 1e30  # float32, with room for sums
-ERROR_FLOOR = 0.03
+ERROR_FLOOR = 0.1
 Shape = tuple[str, int, int]  # task, rows, columns of an input
 
 
@@ -62,8 +62,14 @@ class Batch(NamedTuple):
     def size(self) -> int:
         return len(self.tensors[0])
 
-    def take(self, index: slice | Tensor) -> "Batch":
-        return Batch(self.shape, tuple(tensor[index] for tensor in self.tensors))
+    def take(self, rows: slice) -> "Batch":
+        return Batch(self.shape, tuple(tensor[rows] for tensor in self.tensors))
+
+    def shuffled(self, rng: np.random.Generator) -> "Batch":
+        # In NumPy, like all work on a data thread: a torch kernel there would start a second team of
+        # OpenMP threads, which makes training three times slower.
+        order = rng.permutation(self.size)
+        return Batch(self.shape, tuple(torch.from_numpy(tensor.numpy()[order]) for tensor in self.tensors))
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(

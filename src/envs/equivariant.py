@@ -21,11 +21,10 @@ class EquivariantEnvironment(RegressionEnvironment):
                 "--env_name equivariant learns one function of a square matrix, a spectrum or eigenvectors; "
                 f"use --env_name matrix_function for {self.config.data.operation}"
             )
-        if not self.config.model.n_poly_layers:
+        m = self.config.model
+        if not m.n_poly_layers:
             raise UserError("--env_name equivariant needs --n_poly_layers of at least 1")
-        return SpectralNet(
-            operation.spectral, self.config.model.poly_width, self.config.model.n_poly_layers, self.domain.deviation
-        )
+        return SpectralNet(operation.spectral, m.poly_width, m.n_poly_layers, m.poly_degree, self.domain.deviation)
 
     def apply(self, model: nn.Module, task: str, inputs: Tensor) -> Tensor:
         return model(inputs).answer

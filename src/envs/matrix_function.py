@@ -87,7 +87,7 @@ class NumberEnvironment(SequenceEnvironment):
         stems = {}
         for task, operation in self.operations.items():
             kind = operation.spectral if m.n_poly_layers else None
-            spectral = SpectralNet(kind, m.poly_width, m.n_poly_layers, deviation) if kind else None
+            spectral = SpectralNet(kind, m.poly_width, m.n_poly_layers, m.poly_degree, deviation) if kind else None
             stems[task] = Stem(m.enc_emb_dim, spectral, self.domain.answer_scales.get(task, 1.0))
         encoder = Size(m.enc_emb_dim, m.n_enc_layers, m.n_enc_heads)
         decoder = Size(m.dec_emb_dim, m.n_dec_layers, m.n_dec_heads)
@@ -109,7 +109,10 @@ class NumberEnvironment(SequenceEnvironment):
         estimate, encoded = model.encode(batch.tensors[0], self._layout(batch.shape), decoded)
         surprise = -self._log_probs(model, encoded, batch.take(slice(decoded)).tensors[1:])
         # The logarithm keeps one wild estimate from swamping the batch's gradient.
-        return self.log_error(estimate, batch.tensors[1], batch.shape) + LIKELIHOOD_WEIGHT * 20 * (surprise / 20).log1p().mean()
+        return (
+            self.log_error(estimate, batch.tensors[1], batch.shape)
+            + LIKELIHOOD_WEIGHT * 20 * (surprise / 20).log1p().mean()
+        )
 
     def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
         assert isinstance(model, NumberTransformer)

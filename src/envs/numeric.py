@@ -53,7 +53,7 @@ class TokenEnvironment(SequenceEnvironment):
         return TokenTransformer(encoder, decoder, m.share_inout_emb)
 
     def _inputs(self, task: str, inputs: np.ndarray) -> Tensor:
-        return F.pad(torch.from_numpy(self.tokens.input_ids(task, inputs)), (1, 0), value=END)
+        return torch.from_numpy(np.pad(self.tokens.input_ids(task, inputs), ((0, 0), (1, 0)), constant_values=END))
 
     def encode(self, samples: Samples) -> Batch:
         targets = torch.from_numpy(self.tokens.target_ids(samples.task, samples.targets))

@@ -12,8 +12,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-DEGREE = 8  # Terms of the characteristic polynomial that are read: all of it, up to this size.
-MODES = 16  # Cosines that describe a sorted list of values: any list, up to this length.
 # Spectral radii and matrix entries stop at these limits, far above any trained range, so that no product overflows.
 RADIUS_LIMIT, ENTRY_LIMIT = 1e4, 1e9
 USUAL_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
@@ -38,17 +36,17 @@ def _linear(inputs: int, outputs: int, gain: float, bias: bool = True) -> nn.Lin
     return layer
 
 
-def characteristic_terms(a: Tensor) -> tuple[Tensor, Tensor]:
+def characteristic_terms(a: Tensor, degree: int = 8) -> tuple[Tensor, Tensor]:
     """The first terms of det(zI - A) and the partial sums of Horner's rule for it at A (Faddeev-LeVerrier).
 
-    (B, n, n) -> c (B, d + 1) and H (B, d, n, n), where d = min(n, DEGREE), det(zI - A) = sum of c[k] z^(n - k),
+    (B, n, n) -> c (B, d + 1) and H (B, d, n, n), where d = min(n, degree), det(zI - A) = sum of c[k] z^(n - k),
     H[0] = I and H[k] = A H[k - 1] + c[k] I. The H span the same space as the powers of A, and a function's
     coefficients in them are much easier to learn.
     """
     eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
     basis, product = [eye.expand_as(a)], a
     coefficients = [a.new_ones(len(a), 1, 1), -_trace(a)]
-    for k in range(2, min(len(eye), DEGREE) + 1):
+    for k in range(2, min(len(eye), degree) + 1):
         basis.append(torch.addcmul(product, coefficients[-1], eye))
         product = a.bmm(basis[-1])
         coefficients.append(_trace(product) / -k)
@@ -62,13 +60,14 @@ class SpectrumEmbedding(nn.Module):
     spectrum lies far more directly than the coefficients do.
     """
 
-    def __init__(self, width: int, points: int) -> None:
+    def __init__(self, width: int, points: int, degree: int) -> None:
         super().__init__()
+        self.degree = degree
         # A spiral over the upper half of the unit disc, densest along the real axis, where conjugates meet.
         index = torch.arange(points)
         self.log_radius = nn.Parameter((1.05 * (index + 0.5) / points).log())
         self.angle = nn.Parameter(math.pi * (1 - ((0.618034 * index + 0.3) % 1) ** 3))
-        self.project = _linear(3 * points + 3 * DEGREE + 1, width, 0.6)
+        self.project = _linear(3 * points + 3 * degree + 1, width, 0.6)
 
     def forward(self, c: Tensor, log_unit: Tensor) -> Tensor:
         """Coefficients (B, d + 1), and the logarithm of the unit in which they are given (B, 1) -> (B, width)."""
@@ -80,7 +79,7 @@ class SpectrumEmbedding(nn.Module):
         reciprocal = square.rsqrt()
         polar = [0.5 * square.log() + 0.5, real * reciprocal, imaginary * reciprocal]
 
-        c = F.pad((c * 1.4 ** (k.T - 1))[:, 1:], (0, DEGREE + 1 - len(k)))
+        c = F.pad((c * 1.4 ** (k.T - 1))[:, 1:], (0, self.degree + 1 - len(k)))
         coarse, fine = (c * (1 + (gain * c).square()).log1p() * (c * c + gain**-2).rsqrt() for gain in (2, 300))
         return self.project(torch.cat([*polar, c.clamp(-10, 10), coarse / 2, fine / 4, log_unit], 1))
 
@@ -113,6 +112,7 @@ class EquivariantNet(nn.Module):
     `output` is "matrix" for f(A), "values" for the eigenvalues of a symmetric A, and "roots" for the singular values
     of a matrix whose Gram matrix is the input. `scale` is the deviation of the training matrices' entries; the two
     spectral modes do not need it, as they scale with their input exactly. `layers` counts the perceptron's blocks.
+    The network reads `degree` terms of the characteristic polynomial, which is all of it up to that size.
     """
 
     n_channels = 3
@@ -123,18 +123,19 @@ class EquivariantNet(nn.Module):
         width: int,
         layers: int,
         scale: float,
+        degree: int = 8,
         points: int = 48,
         products: int = 2,
     ) -> None:
         super().__init__()
-        self.output, self.scale, self.products = output, scale, products
-        self.embed = SpectrumEmbedding(width, points)
+        self.output, self.scale, self.degree, self.products = output, scale, degree, products
+        self.embed = SpectrumEmbedding(width, points, degree)
         self.blocks = nn.Sequential(*(Block(width) for _ in range(layers)))
         if output == "matrix":
-            self.head = _linear(width, 1 + DEGREE, 0.1)
-            self.gates = _linear(width, products * (3 + DEGREE), 0)
+            self.head = _linear(width, 1 + degree, 0.1)
+            self.gates = _linear(width, products * (3 + degree), 0)
         else:
-            self.head = _linear(width, MODES, 0.1)
+            self.head = _linear(width, degree, 0.1)
 
     def forward(self, a: Tensor) -> Features:
         """(B, n, n) -> features."""
@@ -143,7 +144,7 @@ class EquivariantNet(nn.Module):
     def _read(self, a: Tensor, log_unit: float) -> tuple[Tensor, Tensor]:
         """A (B, n, n), with a spectrum of order one -> its summary (B, width) and polynomial basis (B, d, n, n)."""
         bound = RADIUS_LIMIT / a.shape[-1]
-        c, basis = characteristic_terms(a.clamp(-bound, bound))
+        c, basis = characteristic_terms(a.clamp(-bound, bound), self.degree)
         k = torch.arange(c.shape[1], dtype=c.dtype, device=c.device)
         log_radius = (c[:, 1:].abs().clamp_min(1).log() / k[1:]).amax(1, keepdim=True)
         excess = (log_radius - math.log(USUAL_RADIUS)).relu()
@@ -156,8 +157,8 @@ class EquivariantNet(nn.Module):
         spread = math.sqrt(n)  # By the circular law, this brings the spectrum to the unit disc.
         a = a / (self.scale * spread)
         summary, basis = self._read(a, 2 * math.log(spread / 2))
-        log_size, mix = self.head(summary).split([1, DEGREE], 1)
-        gates, shifts = (GATE_GAIN * self.gates(summary)).unflatten(1, (self.products, -1)).split([3, DEGREE], 2)
+        log_size, mix = self.head(summary).split([1, self.degree], 1)
+        gates, shifts = (GATE_GAIN * self.gates(summary)).unflatten(1, (self.products, -1)).split([3, self.degree], 2)
         mixes = torch.cat([mix[:, None], shifts], 1)[..., : basis.shape[1]]
         first, *terms = mixes.bmm(basis.flatten(2)).unflatten(2, (n, n)).unbind(1)
         x = first = F.hardtanh(first, -ENTRY_LIMIT, ENTRY_LIMIT)
@@ -179,8 +180,8 @@ class EquivariantNet(nn.Module):
             # The small singular values decide the error, and the embedding's points are densest left of zero.
             a, unit = a / (-2 * mean.clamp_min(tiny)), mean.clamp_min(tiny).sqrt()
         summary, _ = self._read(a, math.log(n / 4))
-        index = torch.arange(max(n, MODES), dtype=a.dtype, device=a.device)
-        terms = min(n, MODES)
+        index = torch.arange(max(n, self.degree), dtype=a.dtype, device=a.device)
+        terms = min(n, self.degree)
         cosines = torch.cos(index[:terms, None] * (index[:n] + 0.5) * (math.pi / n))
         values = (self.head(summary)[:, :terms] @ cosines + (index[:n] + 0.5) / n) * unit[:, 0]
         values = values + (mean - unit / 2)[:, 0] if self.output == "values" else values.abs()

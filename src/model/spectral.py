@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .equivariant import DEGREE, Block, EquivariantNet, Features, characteristic_terms
+from .equivariant import Block, EquivariantNet, Features, characteristic_terms
 
 
 class VectorHead(nn.Module):
@@ -13,11 +13,12 @@ class VectorHead(nn.Module):
     The square makes the column's sum positive, which is the labels' sign convention.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, degree: int) -> None:
         super().__init__()
+        self.degree = degree
         self.summary, self.value = nn.Linear(width, width // 2), nn.Linear(3, width // 2)
         self.blocks = nn.Sequential(Block(width // 2), Block(width // 2))
-        self.mix = nn.Linear(width // 2, DEGREE)
+        self.mix = nn.Linear(width // 2, degree)
 
     def forward(self, features: Features) -> Tensor:
         """Unit columns (B, n, n), in the order of the values."""
@@ -26,18 +27,18 @@ class VectorHead(nn.Module):
         z, rank = F.layer_norm(values, (n,), eps=1e-30), torch.linspace(-1, 1, n, device=a.device).expand_as(values)
         summary = self.summary(F.layer_norm(features.summary, features.summary.shape[1:]))
         h = self.value(torch.stack([z, z * z, rank], 2)) + 0.1 * summary[:, None]
-        basis = characteristic_terms(2 * a)[1]
+        basis = characteristic_terms(2 * a, self.degree)[1]
         filters = (self.mix(self.blocks(h))[..., : basis.shape[1]] @ basis.flatten(2)).unflatten(2, (n, n))
         return F.normalize((filters @ filters.sum(3, keepdim=True))[..., 0], dim=2, eps=1e-20).mT
 
 
 class SpectralNet(nn.Module):
-    def __init__(self, kind: str, width: int, layers: int, scale: float) -> None:
+    def __init__(self, kind: str, width: int, layers: int, degree: int, scale: float) -> None:
         super().__init__()
         self.kind, self.width = kind, width
         output = {"function": "matrix", "singularvalues": "roots"}.get(kind, "values")
-        self.net = EquivariantNet(output, width, layers, scale)  # type: ignore[arg-type]
-        self.vectors = VectorHead(width) if kind == "eigenvectors" else None
+        self.net = EquivariantNet(output, width, layers, scale, degree)  # type: ignore[arg-type]
+        self.vectors = VectorHead(width, degree) if kind == "eigenvectors" else None
 
     def forward(self, a: Tensor) -> Features:
         """(B, r, c) -> features whose answer has the operation's layout."""

@@ -12,7 +12,6 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ..envs.base import Batch, Environment
 from ..linalg import Problem, Samples
@@ -44,7 +43,7 @@ def _cut(groups: list[Batch], size: int, rng: np.random.Generator) -> list[Batch
     """Batches of at most `size`, of one shape each, in random order."""
     batches = []
     for group in groups:
-        shuffled = group.take(torch.from_numpy(rng.permutation(group.size)))
+        shuffled = group.shuffled(rng)
         batches += [shuffled.take(slice(start, start + size)) for start in range(0, group.size, size)]
     return [batches[index] for index in rng.permutation(len(batches))]
 

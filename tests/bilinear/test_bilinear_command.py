@@ -3,7 +3,7 @@ import pytest
 
 from src.bilinear import write_scheme
 from src.commands import main
-from src.experiments.bench_bilinear import measure
+from src.experiments.bench.bilinear import measure
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..bilinear import Options, Scheme, Tensor, multiply, search
-from ..utils import stream
+from ...bilinear import Options, Scheme, Tensor, multiply, search
+from ...utils import stream
 
 SEARCHES = [((2, 2, 2), 7), ((2, 2, 3), 11), ((2, 3, 3), 15), ((3, 3, 3), 23), ((2, 3, 4), 20)]
 
