@@ -12,7 +12,7 @@ from ..runtime.ranks import Ranks, joined
 from ..training.datasets import Sets, UserMatrices, dataset_of, presentable, read_tokens, thin
 from ..utils import UserError, log
 from .model import Model, open_model
-from .settings import LIMITS, checked, differences, evaluation_flags, with_absolute_paths
+from .settings import LIMITS, checked, differences, evaluation_flags, overlay, with_absolute_paths
 from .solver import as_stack
 
 
@@ -20,7 +20,8 @@ def score_sets(
     model: Model, sets: Sets, config: Config, *, diagnose: bool, likelihood: bool = False, failures: Path | None = None
 ) -> Score:
     """The first set's score, with the others under `other_sets`."""
-    env, scores = model.env, {}
+    env = model.env
+    scores: dict[str, Score] = {}
     for name, groups in sets.items():
         cases = judge(env, model.network, model.machine, groups, config.eval, likelihood)
         if failures and not scores and model.machine.ranks.leader:
@@ -37,20 +38,20 @@ def _test_config(trained: Config, given: Flags) -> Config:
     stored, free = trained.flags(), evaluation_flags(given)
     for name in differences(stored, {name: value for name, value in given.items() if name not in free}):
         raise UserError(f"the model was trained with --{name} {stored[name]}, which evaluation cannot change")
-    flags = stored | dict.fromkeys(LIMITS, -1) | {"eval_data": ""}
-    if pick(free, "data") or "data" in free:  # another distribution replaces the run's own files
+    flags: Flags = stored | {"eval_data": ""}
+    # Another distribution replaces the run's own files, and is not bound by its length limits.
+    if pick(free, "data").keys() - {"classic_eval", "complex_targets"} or free.keys() & {"data", "eval_data"}:
         flags |= {"data": "", "data_key": "", "data_shape": "", "reload_data": "", "train_size": 0}
+        flags |= dict.fromkeys(LIMITS, -1)
     if "eigen_distribution" in free:
         flags["eigen_test_distribution"] = ""
-    flags["min_dimension"] = min(flags["min_dimension"], free.get("max_dimension", flags["min_dimension"]))
-    flags["max_dimension"] = max(flags["max_dimension"], free.get("min_dimension", flags["max_dimension"]))
-    return checked(with_absolute_paths(flags | free), free)
+    return checked(with_absolute_paths(overlay(flags, free)), free)
 
 
 def evaluate_model(
     model: Model, given: Flags, matrices: Any = None, split: str = "test", failures: Path | None = None
 ) -> Score:
-    config = _test_config(model.config, given)
+    config = _test_config(model.config, given if matrices is None else given | {"data": ""})
     dataset = UserMatrices(config, as_stack(matrices)[0]) if matrices is not None else dataset_of(config)
     # The test's own operations, since flags such as --classic_eval change their error measure.
     env = type(model.env)(
@@ -58,13 +59,15 @@ def evaluate_model(
     )
     if config.source.eval_data and isinstance(env, SequenceEnvironment):
         origin, sets = config.source.eval_data, {split: read_tokens(config.source.eval_data, env.tokens)}
-    elif isinstance(dataset, UserMatrices) and (matrices is not None or "data" in given):
+    elif isinstance(dataset, UserMatrices) and (matrices is not None or given.get("data")):
         origin, sets = dataset.describe(), {split: presentable(dataset.labelled, env, dataset.origin)}
     else:
         origin, sets = dataset.describe(), dataset.held_out(env, split)
     sets[split] = thin(sets[split], given.get("eval_size", -1))
     if model.machine.ranks.leader:
         log.info("%s\n%s: %s", model.describe(), config.data.operation, origin)
+        for note in dataset.problem.notes():
+            log.info("note: %s", note)
     scored = Model(env, model.network, model.machine, model.path)
     return score_sets(scored, sets, config, diagnose=True, likelihood=split == "valid", failures=failures)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..config import FLAGS, NEEDLESS, Config, Flags, normalise, pick
 from ..config.groups import RunConfig
+from ..config.optimizer import OptimizerSpec
 from ..storage.runs import Run, read_json
 from ..utils import UserError, log
 from .settings import differences, resolve, resolve_resumed
@@ -50,36 +51,44 @@ def _inherited(given: Flags) -> Flags:
     if not given.get("reload_checkpoint"):
         same_task = given.get("operation", stored["operation"]) == stored["operation"]
         return fixed | pick(stored, "sequence") | (pick(stored, "data") if same_task else {})
-    if given.get("optimizer", stored["optimizer"])[:4] != stored["optimizer"][:4]:
+    old, new = (OptimizerSpec.parse(flags["optimizer"]) for flags in (stored, stored | given))
+    if old.family != new.family:
         raise UserError(f"{name} holds the state of --optimizer {stored['optimizer']}; use --reload_model to change it")
     return (
         fixed | pick(stored, "data", "source", "sequence", "train", "eval") | {"env_base_seed": stored["env_base_seed"]}
     )
 
 
-def plan(flags: Mapping[str, Any]) -> Launch:
-    """Check the flags and find the run. Nothing is written."""
-    given = normalise(flags)
+def locate(flags: Flags) -> tuple[Path, Flags]:
+    """The run's folder, and the flags with its three parts filled in."""
+    given = dict(flags)
     place = RunConfig(**pick(given, "run"))
     exp_id = "" if place.debug else place.exp_id or os.environ.get("SLURM_JOB_ID", "")
     given["exp_id"] = exp_id or time.strftime("%Y%m%d-%H%M%S-") + secrets.token_hex(2)
     given["exp_name"] = "debug" if place.debug else place.exp_name
     given["dump_path"] = place.dump_path or FLAGS["dump_path"].default
-    run = Run(Path(given["dump_path"]).expanduser() / given["exp_name"] / given["exp_id"])
+    return Path(given["dump_path"]).expanduser() / given["exp_name"] / given["exp_id"], given
+
+
+def plan(flags: Mapping[str, Any]) -> Launch:
+    """Check the flags and find the run. Nothing is written."""
+    path, given = locate(normalise(flags))
+    if given.get("eval_data"):
+        raise UserError("--eval_data is for evaluate.py or --eval_only; training validates on --reload_data's files")
+    run = Run(path)
     if run.from_lawt:
         log.info("%s is LAWT's and stays as it is; the run goes on in %s-matfun", run.path, run.path)
         start = {"reload_checkpoint": str(run.checkpoint)} if run.checkpoint.exists() else {}
         return plan(given | start | {"exp_id": f"{given['exp_id']}-matfun"})
 
-    # A run that failed before it saved anything has nothing to protect.
-    if run.config.exists() and (run.latest() or run.running):
+    if run.config.exists():
         stored = read_json(run.config)["flags"]
-        stored = {
-            name: value for name, value in stored.items() if name not in pick(stored, "machine") or name == "precision"
-        }
-        return Launch(run.path, resolve_resumed(given, stored, run.path))
-    if run.config.exists() and given.keys() <= {"dump_path", "exp_name", "exp_id"}:
-        return Launch(run.path, Config.of(read_json(run.config)["flags"]))
+        stored = {key: stored[key] for key in stored.keys() - (pick(stored, "machine").keys() - {"precision"})}
+        try:
+            return Launch(run.path, resolve_resumed(given, stored, run.path))
+        except UserError:
+            if run.latest() or run.running:  # a run that failed before it saved has nothing to protect
+                raise
     config = resolve(given, _inherited(given))
     if config.run.env_base_seed < 0:
         config = config.replace(env_base_seed=secrets.randbelow(2**31))

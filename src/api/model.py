@@ -60,7 +60,8 @@ class Model:
                 "this model takes real matrices; train --env_name cnn with --complex_input true for complex"
             )
         shape, known = shape_of(task, stack), [s[1:] for s in self.env.domain.shapes if s[0] == task]
-        if not self.env.any_shape and shape[1:] not in known:
+        # Weights that have seen one size have learned nothing about how the answer depends on it.
+        if shape[1:] not in known and not (self.env.any_shape and len(known) > 1):
             sizes = " to ".join("{}×{}".format(*size) for size in dict.fromkeys(known[:1] + known[-1:]))
             raise UserError(f"matrix {first_index + 1} is {shape[1]}×{shape[2]}, but this model was trained on {sizes}")
         self.env.check_shape(shape)
@@ -142,6 +143,8 @@ def build(
     config: Config, domain: Domain, machine: Machine, checkpoint: Checkpoint | None
 ) -> tuple[Environment, nn.Module]:
     """An environment and its network, with weights from the checkpoint or else from the seed."""
+    if not config.model.poly_degree:
+        config = config.replace(poly_degree=int(np.clip(max(min(shape[1:]) for shape in domain.shapes), 8, 32)))
     env = environment_class(config.run.env_name)(config, Problem(config.data).operations, domain)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(config.run.env_base_seed)
@@ -167,7 +170,9 @@ def open_model(name: str | Path, flags: dict[str, Any], ranks: Ranks | None = No
     checkpoint = Checkpoint.load(path)
     # The machine that trained a model says nothing about this one.
     stored = {key: value for key, value in checkpoint.flags.items() if key not in pick(checkpoint.flags, "machine")}
-    config = checked(stored | flags | {"env_base_seed": max(stored["env_base_seed"], 0)}, flags)
+    # A LAWT run may have had a length limit that cut its answers short.
+    stored |= {"env_base_seed": max(stored["env_base_seed"], 0), "max_output_len": -1}
+    config = checked(stored | flags, flags)
     tolerant = config.run.env_name == "numeric" and not checkpoint.from_lawt
     machine = Machine.choose(config.machine, tolerant, ranks)
     env, network = build(config, domain_of(checkpoint, config), machine, checkpoint)

@@ -78,14 +78,16 @@ def resolve(given: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
     spectral = env_name != "matrix_function" or all(
         op.spectral for op in Problem(DataConfig(**naming)).operations.values()
     )
-    defaults = recipe(env_name, flags, spectral)
-    # One bound on the size moves the default of the other out of its way.
-    low, high = (defaults.get(name, FLAGS[name].default) for name in ("min_dimension", "max_dimension"))
-    defaults["min_dimension"] = min(low, flags.get("max_dimension", low))
-    defaults["max_dimension"] = max(high, flags.get("min_dimension", high))
-    config = checked(with_absolute_paths(defaults | flags), given)
+    config = checked(with_absolute_paths(overlay(recipe(env_name, flags, spectral), flags)), given)
     check_metric_names(config)
     return config
+
+
+def overlay(base: Flags, flags: Flags) -> Flags:
+    """`flags` over `base`. One bound on the size moves the other out of its way."""
+    low, high = (base.get(name, FLAGS[name].default) for name in ("min_dimension", "max_dimension"))
+    low, high = min(low, flags.get("max_dimension", low)), max(high, flags.get("min_dimension", high))
+    return base | {"min_dimension": low, "max_dimension": high} | flags
 
 
 def with_absolute_paths(flags: Flags) -> Flags:

@@ -6,7 +6,6 @@ import platform
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import metadata
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,43 +14,22 @@ import torch
 
 from .. import __version__
 from ..config import Config, normalise, pick
-from ..envs.presentation import Presentation, problem_of
-from ..evaluation.metrics import flat_metrics
 from ..evaluation.summary import Score
 from ..evaluation.table import format_score
 from ..runtime.machine import Machine
 from ..runtime.ranks import Ranks, joined
-from ..runtime.signals import Interrupted, Signals, requeue, requeue_on_warning
+from ..runtime.signals import Interrupted, requeue, requeue_on_warning
 from ..storage.checkpoints import Checkpoint, DamagedCheckpoint, find_checkpoint
 from ..storage.runs import Run, read_json, write_json
-from ..storage.token_files import write_samples
 from ..training.datasets import dataset_of, thin
-from ..training.sources import CHUNK_ENTRIES, Lanes
+from ..training.sources import Lanes
 from ..training.trainer import Trainer
-from ..utils import UserError, atomic_write, log, stream
-from .evaluation import evaluate_model, score_sets
+from ..utils import UserError, atomic_write, log
+from .evaluation import score_sets
 from .launch import Launch, note_needless, plan
-from .model import Model, build, domain_of, open_model
-from .settings import evaluation_flags
+from .model import Model, build, domain_of
+from .modes import export, score_only
 from .solver import as_stack
-
-
-def _export(config: Config, run: Run) -> None:
-    """Write --max_epoch × --epoch_size samples, or as many as there is time for before a signal."""
-    path, problem = run.path / "data.prefix", problem_of(config)
-    if path.exists():
-        raise UserError(f"{path} exists; give another --exp_id")
-    tokens, rng = Presentation(config, problem.operations), stream(config.run.env_base_seed, "export")
-    total = config.train.max_epoch * config.train.epoch_size
-    if not total:
-        raise UserError("--export_data writes --max_epoch × --epoch_size samples, so neither can be 0")
-    log.info("writing %s samples (--max_epoch × --epoch_size) to %s; Ctrl-C keeps those so far", f"{total:,}", path)
-    size = max(1, CHUNK_ENTRIES // 4 // max(r * c for _, r, c in problem.shapes()))
-    with Signals() as signals:
-        starts = takewhile(lambda _: not signals.received, range(0, total, size))
-        write_samples(
-            path, tokens, (problem.draw(rng, min(size, total - at), accept=tokens.accept) for at in starts), rng
-        )
 
 
 def _starting_point(config: Config, run: Run) -> tuple[Checkpoint | None, bool]:
@@ -106,7 +84,7 @@ def _fit(launch: Launch, ranks: Ranks, show_progress: bool) -> tuple[Model, Scor
         trainer.restore(checkpoint, same_run=run.latest() is not None)
     del checkpoint
     if ranks.leader:
-        _record(config, run, machine)
+        _record(env.config, run, machine)
         log.info("run %s; the same command with these flags resumes it: %s", run.path, launch.resume_flags)
         if not trainer.finished:
             run.result.unlink(missing_ok=True)
@@ -126,25 +104,6 @@ def _fit(launch: Launch, ranks: Ranks, show_progress: bool) -> tuple[Model, Scor
     return model, score
 
 
-def _score_only(flags: dict[str, Any], ranks: Ranks) -> tuple[Model, Score]:
-    """LAWT's --eval_only and --eval_from_exp. They score the validation sets, and write nothing."""
-    name = flags.get("eval_from_exp") or flags.get("reload_model") or flags.get("reload_checkpoint")
-    if not name and not flags.get("exp_id"):
-        raise UserError("--eval_only needs --reload_model, --reload_checkpoint or the --exp_id of a run")
-    place = Config.of(pick(flags, "run")).run
-    model = open_model(name or Path(place.dump_path, place.exp_name, place.exp_id), pick(flags, "machine"), ranks)
-    given = evaluation_flags(flags) | ({"operation": flags["operation"]} if "operation" in flags else {})
-    settings = model.config.replace(**pick(given, "eval")).eval
-    cases = Path(place.dump_path, f"eval.{place.exp_name}.jsonl") if flags.get("eval_verbose") else None
-    if cases:
-        cases.parent.mkdir(parents=True, exist_ok=True)
-    score = evaluate_model(model, given, split="valid", failures=cases)
-    log.info(
-        "__log__:%s", json.dumps({"epoch": 0} | flat_metrics({"valid": score} | score.get("other_sets", {}), settings))
-    )
-    return model, score
-
-
 def run_training(
     flags: dict[str, Any], launch: Launch | None = None, show_progress: bool = True
 ) -> tuple[Model, Score] | None:
@@ -157,7 +116,7 @@ def run_training(
         stack.enter_context(joined(ranks, Config.of(pick(given, "machine")).machine))
         note_needless(flags)
         if given.get("eval_only") or given.get("eval_from_exp"):
-            return _score_only(given, ranks)
+            return score_only(given, ranks)
         launch = ranks.gather((launch or plan(given)) if ranks.leader else None)[0]
         assert launch
         run = Run(launch.path)
@@ -165,7 +124,9 @@ def run_training(
             stack.enter_context(run.locked())
             stack.enter_context(run.logging())
         if launch.config.source.export_data:
-            return _export(launch.config, run) if ranks.leader else None
+            if ranks.leader:
+                export(launch.config, run)
+            return None
         try:
             return _fit(launch, ranks, show_progress)
         except Interrupted as stop:

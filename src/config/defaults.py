@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .groups import POLYNOMIAL
-
 Flags = dict[str, Any]
 
 _ANNEALED: Flags = {"validation_metrics": "_valid_numeric_error"}
@@ -80,8 +78,6 @@ def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
     flags = dict(RECIPES[env_name])
     if env_name == "matrix_function" and (not spectral or given.get("n_poly_layers") == 0):
         flags |= _DEEP_ENCODER
-    if env_name in POLYNOMIAL:
-        flags["poly_degree"] = min(max(8, given.get("min_dimension", 0), given.get("max_dimension", 0)), 32)
     if given.get("mlp") == "deep":
         flags["dropout"] = 0.2
     if given.get("data"):

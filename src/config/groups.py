@@ -84,7 +84,7 @@ class ModelConfig(Group):
     product_layers: bool = flag(True, "a matrix-product sublayer in each encoder layer", envs=("matrix_function",))
     poly_width: int = flag(64, "width of the equivariant layers' gates", low=1, high=16384, envs=POLYNOMIAL)
     n_poly_layers: int = flag(4, "equivariant layers; 0 leaves them out", low=0, high=256, envs=POLYNOMIAL)
-    poly_degree: int = flag(8, "their polynomials' terms; by default the size, from 8", low=1, high=32, envs=POLYNOMIAL)
+    poly_degree: int = flag(0, "terms of their polynomials; 0 is the size, from 8", low=0, high=32, envs=POLYNOMIAL)
     mlp: str = flag("shallow", "three hidden layers, or seven", choices=("shallow", "deep"), envs=("mlp",))
     fourier_features: bool = flag(True, "false feeds the encoder the raw entries", envs=("fourier",))
     fourier_sigma: float = flag(0.1, "deviation of the random frequencies", low=1e-12, envs=("fourier",))

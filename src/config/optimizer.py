@@ -32,6 +32,11 @@ class OptimizerSpec:
     name: str
     values: dict[str, float]
 
+    @property
+    def family(self) -> str:
+        """Optimisers of one family differ in their schedule only, so they can continue each other's state."""
+        return self.name.partition("_")[0]
+
     @classmethod
     def parse(cls, text: str) -> "OptimizerSpec":
         name, *pairs = (part.strip() for part in text.split(","))

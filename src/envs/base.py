@@ -35,7 +35,7 @@ class Domain:
 
     @classmethod
     def measure(cls, groups: Sequence[Samples], shapes: Iterable[Shape] = ()) -> "Domain":
-        found = {(group.task, *group.inputs.shape[1:]) for group in groups}
+        found = {shape_of(group.task, group.inputs) for group in groups}
         sizes = np.concatenate([magnitudes(group.inputs) for group in groups])
         power = np.concatenate([np.mean(np.abs(group.inputs) ** 2, (1, 2)) for group in groups]).mean()
         scales = {}
@@ -135,10 +135,6 @@ class Environment(ABC):
         pairs = zip(gaps.split(sizes, 1), wanted.split(sizes, 1), strict=True)
         errors = torch.stack([gap.sum(1) / block.sum(1).clamp_min(1e-20) for gap, block in pairs])
         return (errors + ERROR_FLOOR).log().mean()
-
-    def loss_limit(self, first_loss: float) -> float:
-        """The loss above which a run that began at `first_loss` has diverged."""
-        return first_loss + 5 if self.logarithmic_loss else 1000 * (abs(first_loss) + 1)
 
     @abstractmethod
     def build(self) -> nn.Module:

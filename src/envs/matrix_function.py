@@ -20,6 +20,7 @@ from .search import beam_search
 from .sequence import SequenceEnvironment
 
 LIKELIHOOD_WEIGHT = 0.25
+SURPRISE_KNEE = 20  # nats
 
 
 def intervals(encoding: Encoding, codes: np.ndarray) -> list[np.ndarray]:
@@ -109,10 +110,8 @@ class NumberEnvironment(SequenceEnvironment):
         estimate, encoded = model.encode(batch.tensors[0], self._layout(batch.shape), decoded)
         surprise = -self._log_probs(model, encoded, batch.take(slice(decoded)).tensors[1:])
         # The logarithm keeps one wild estimate from swamping the batch's gradient.
-        return (
-            self.log_error(estimate, batch.tensors[1], batch.shape)
-            + LIKELIHOOD_WEIGHT * 20 * (surprise / 20).log1p().mean()
-        )
+        tempered = SURPRISE_KNEE * (surprise / SURPRISE_KNEE).log1p().mean()
+        return self.log_error(estimate, batch.tensors[1], batch.shape) + LIKELIHOOD_WEIGHT * tempered
 
     def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
         assert isinstance(model, NumberTransformer)

@@ -15,7 +15,7 @@ def _accuracy_name(settings: EvalConfig) -> str:
 def flat_metrics(scores: Mapping[str, Score], settings: EvalConfig) -> dict[str, float]:
     """As in LAWT, the accuracies here count any hypothesis in the beam."""
     acc, (main, *more) = _accuracy_name(settings), map(str, settings.tolerances)
-    flat = {}
+    flat: dict[str, float] = {}
     for name, score in scores.items():
         others = [shares[main] for norm, shares in score["any_in_beam_by_norm"].items() if norm != settings.eval_norm]
         metrics = {"xe_loss": score["xe_loss"]} if "xe_loss" in score else {}

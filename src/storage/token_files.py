@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..linalg import Samples
-from ..utils import UserError, atomic_write
+from ..utils import UserError
 
 if TYPE_CHECKING:
     from ..envs.presentation import Presentation
@@ -23,15 +23,19 @@ BLOCK_BYTES = 2**22
 def write_samples(
     path: Path, tokens: "Presentation", chunks: Iterable[list[Samples]], rng: np.random.Generator
 ) -> None:
-    """Each chunk's shapes and tasks are shuffled together, so any stretch of the file is a fair sample."""
-    with atomic_write(path) as partial, partial.open("w", newline="\n") as file:
+    """Write a new file in place, so that stopping keeps what is done.
+
+    Each chunk's shapes and tasks are shuffled together, so any stretch of the file is a fair sample.
+    """
+    with path.open("x", newline="\n") as file:
         for groups in chunks:
             lines: list[str] = []
             for group in groups:
                 inputs = tokens.vocabulary.text(tokens.input_ids(group.task, group.inputs))
                 targets = tokens.vocabulary.text(tokens.target_ids(group.task, group.targets))
                 lines += map("{}\t{}\n".format, inputs, targets)
-            file.writelines(lines[index] for index in rng.permutation(len(lines)))
+            file.write("".join(lines[index] for index in rng.permutation(len(lines))))
+            file.flush()
 
 
 class TokenFile:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..config import Config
-from ..envs.base import Domain, Environment
+from ..envs.base import Domain, Environment, shape_of
 from ..envs.presentation import Presentation, problem_of
 from ..evaluation.reference import check_inputs
 from ..linalg import Samples
@@ -155,7 +155,7 @@ class UserMatrices(Dataset):
         }
 
     def domain(self) -> Domain:
-        return Domain.measure(self._splits["train"], ((g.task, *g.inputs.shape[1:]) for g in self.labelled))
+        return Domain.measure(self._splits["train"], (shape_of(g.task, g.inputs) for g in self.labelled))
 
     def training(self, env: Environment, lanes: Lanes) -> Source:
         return FixedSource(env, lanes, presentable(self._splits["train"], env, self.config.source.data))

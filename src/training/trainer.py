@@ -59,7 +59,9 @@ class Trainer:
 
     def restore(self, checkpoint: Checkpoint, same_run: bool) -> None:
         """Go on from a checkpoint. A new run has no best files yet, so it starts its own records."""
-        self.progress = Progress(**checkpoint.progress | ({} if same_run else {"best": {}, "stale": 0}))
+        self.progress = Progress(**checkpoint.progress)
+        if not same_run:
+            self.progress.best, self.progress.stale = {}, 0
         if self.finished and not same_run:
             raise UserError("that checkpoint has used the whole budget; raise --max_epoch or --max_minutes")
         if checkpoint.optimizer:
@@ -124,7 +126,10 @@ class Trainer:
         self._losses, finite = [], losses[np.isfinite(losses)]
         if p.first_loss is None and len(finite):
             p.first_loss = float(finite[0])
-        exploded = finite > self.env.loss_limit(p.first_loss or 0.0)
+        first = p.first_loss or 0.0
+        # A logarithmic loss stays small when it diverges. It also swings at the start, so only a long stretch counts.
+        strict = self.env.logarithmic_loss and len(losses) >= WINDOW / 2 and p.step > 2 * WINDOW
+        exploded = finite > (first + 5 if strict else 1000 * (abs(first) + 1))
         # A lone outlier is not divergence; a majority of a few updates is.
         bad = len(losses) - len(finite) + exploded.sum()
         if self.machine.ranks.largest(float(bad >= 3 and bad > len(losses) / 2))[0]:

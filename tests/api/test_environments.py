@@ -66,6 +66,7 @@ def test_the_transformers_take_every_operation(tiny, env, flags):
         ),
         ("equivariant", {"operation": "singularvalues"}, 0.1),
         ("equivariant", {"operation": "eigenvalues"}, 0.1),
+        ("equivariant", {"operation": "eigenvectors"}, 0.1),
         ("matrix_function", {"operation": "eigenvalues"}, 0.1),
         ("matrix_function", {"operation": "matrix_sum", "dimension": 2, "encoding": "FP15"}, 0.1),
     ],
@@ -108,7 +109,9 @@ def test_training_validation_and_test_matrices_are_disjoint_and_only_training_fo
 
 
 def test_equivariant_predictions_are_differentiable_and_take_any_size(tiny):
-    model = src.train(**tiny("equivariant", operation="matrix_sine", epoch_size=320))
+    model = src.train(
+        **tiny("equivariant", operation="matrix_exponential", max_input_coeff=2, epoch_size=1600, max_dimension=4)
+    )
     a = torch.tensor(np.random.default_rng(0).uniform(-2, 2, (5, 5)), requires_grad=True)
     step = 1e-2 * torch.ones(5, 5).triu()
     (gradient,) = torch.autograd.grad(model.predict(a).trace(), a)
@@ -140,7 +143,7 @@ def test_attention_maps_are_distributions_and_the_decoders_are_causal(tiny, env)
 
 def test_a_registered_operation_trains(tiny):
     src.register_operation("test_square", lambda a: a @ a, spectral="function")
-    score = src.evaluate(src.train(**tiny("equivariant", operation="test_square", epoch_size=3200)))
+    score = src.evaluate(src.train(**tiny("equivariant", operation="test_square", epoch_size=9600)))
     assert score["mse"] < 0.1 * score["mse_floor"]
 
 
@@ -169,3 +172,18 @@ def test_bad_input_is_refused(tiny, matrices, message):
 def test_an_input_past_the_encodings_range_gives_nan_and_spares_the_rest(tiny):
     answers = src.train(**tiny(encoding="FP15")).predict(np.stack([np.eye(3), 1e12 * np.eye(3)]))
     assert np.isfinite(answers[0]).all() and np.isnan(answers[1]).all()
+
+
+@pytest.mark.parametrize("n", [3, 5])
+@pytest.mark.parametrize("name", ["exp", "log", "sign", "sin", "cos"])
+def test_the_shipped_models_agree_with_scipy(name, n):
+    """They are format 1 checkpoints, so this also holds later releases to opening those."""
+    x = np.random.default_rng(n).uniform(-5, 5, (100, n, n))
+    truth = np.real([getattr(scipy.linalg, f"{name}m")(matrix) for matrix in x])
+    errors = np.abs(src.load(f"{name}-{n}x{n}").predict(x) - truth).sum((1, 2)) / np.abs(truth).sum((1, 2))
+    assert (errors < 0.01).mean() >= 0.92
+
+
+def test_weights_of_one_size_refuse_another():
+    with pytest.raises(UserError, match="trained on 3×3"):
+        src.load("exp-3x3").predict(np.eye(4))

@@ -110,7 +110,8 @@ def test_eval_only_and_reload_model(lawt, tmp_path):
         {"eval_from_exp": lawt / "transpose_run"},
         {"eval_only": True, "reload_model": lawt / "transpose_run/checkpoint.pth"},
     ):
-        assert run_training(flags | {"eval_size": 50})[1]["accuracy"]["0.1"] > 90
+        assert run_training(flags | {"eval_size": 50, "dump_path": tmp_path, "exp_id": "e"})[1]["accuracy"]["0.1"] > 90
+    assert (tmp_path / "debug/e/train.log").read_text().count("__log__:") == 2
     flags = {
         "reload_model": lawt / "transpose_run",
         "dump_path": tmp_path,

@@ -132,6 +132,12 @@ def test_divergence_is_reported_and_never_saved(tiny, monkeypatch, tmp_path, env
     assert Checkpoint.load(tmp_path / "debug/a/checkpoint.pth").progress["step"] == 10
 
 
+def test_a_logarithmic_loss_that_jumps_for_good_is_divergence(tiny, monkeypatch):
+    after_update(monkeypatch, 120, lambda updater: [p.data.add_(3) for p in updater.parameters])
+    with pytest.raises(UserError, match="diverged by update 150"):
+        src.train(**tiny("equivariant", epoch_size=3200, optimizer="sgd,lr=1e-5"))
+
+
 def test_early_stopping_and_the_files_of_a_run(tiny):
     flags = {"optimizer": "sgd,lr=0", "max_epoch": 9, "save_periodic": 2, "eval_verbose": 1, "beam_eval_train": 8}
     path = src.train(

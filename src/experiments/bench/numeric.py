@@ -44,13 +44,12 @@ def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]
 
     # Scoring comes first: while untrained, neither side closes a sequence, so both decode the same length.
     steps = env.tokens.longest(env.tokens.target, (3, 3)) + SLACK
-    yield (
-        f"evaluate {name}",
-        seconds(score, quick, EVAL_BATCH),
-        seconds(
-            lambda: plain.evaluate(twin, *plain_batch(EVAL_BATCH), steps, vocabulary.words, encoding), quick, EVAL_BATCH
-        ),  # type: ignore[call-arg]
-    )
+
+    def plain_score() -> None:
+        inputs, targets = plain_batch(EVAL_BATCH)
+        plain.evaluate(twin, inputs, targets, steps, vocabulary.words, encoding)
+
+    yield f"evaluate {name}", seconds(score, quick, EVAL_BATCH), seconds(plain_score, quick, EVAL_BATCH)
 
     updater, optimizer = Updater(env, model.network, machine), torch.optim.Adam(twin.parameters(), 1e-4, foreach=False)
     updates = dataset.training(env, Lanes(range(1), 1)).updates(Position(), workers=1)
