@@ -17,7 +17,7 @@ _THESIS_BASELINE: Flags = {**_BASELINE, "max_input_coeff": 1, "train_size": 2**1
 
 RECIPES: dict[str, Flags] = {
     "matrix_function": _ANNEALED,
-    "equivariant": {**_ANNEALED, "epoch_size": 1_500_000, "more_tolerance": "0.02,0.01,0.005,0.001"},
+    "equivariant": {**_ANNEALED, "epoch_size": 1_400_000, "more_tolerance": "0.02,0.01,0.005,0.001"},
     "numeric": {
         "operation": "invert_matrix",
         "complex_targets": "ask",
@@ -64,6 +64,7 @@ RECIPES: dict[str, Flags] = {
 _DEEP_ENCODER: Flags = {
     "enc_emb_dim": 48,
     "n_enc_layers": 3,
+    "optimizer": "matrix,lr=0.008,warmup_updates=200",
     "batch_size": 128,
     "decoder_share": 0.25,
     "epoch_size": 200_000,

@@ -131,16 +131,16 @@ class SourceConfig(Group):
 class TrainConfig(Group):
     """Training"""
 
-    optimizer: str = flag("matrix,lr=0.008,warmup_updates=200", "name,key=value,...")
+    optimizer: str = flag("matrix,lr=0.012,warmup_updates=200", "name,key=value,...")
     anneal: bool = flag(True, "lower the rate linearly to zero over the budget")
-    batch_size: int = flag(1024, "samples per rank and accumulated batch", low=1)
+    batch_size: int = flag(512, "samples per rank and accumulated batch", low=1)
     accumulate_gradients: int = flag(1, "batches per update", low=1)
     clip_grad_norm: float = flag(1.0, "largest gradient norm; 0 does not clip", low=0)
     decoder_share: float = flag(
         0.0625, "share of each batch that trains the token likelihood", low=1e-3, high=1, envs=("matrix_function",)
     )
     epoch_size: int = flag(1_000_000, "samples per epoch over all ranks; 0 is one pass of a fixed set", low=0)
-    max_epoch: int = flag(10, "the budget in epochs; 0 is no limit", low=0)
+    max_epoch: int = flag(9, "the budget in epochs; 0 is no limit", low=0)
     max_minutes: float = flag(0.0, "a wall-clock budget, over which the rate is annealed", low=0)
     eval_every: int = flag(1, "epochs between validations", low=1)
     validation_metrics: str = flag("", "keep best-METRIC.pth for each; a leading _ minimises")
