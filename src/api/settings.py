@@ -14,6 +14,8 @@ from ..evaluation.metrics import check_metric_names
 from ..linalg import FAMILIES, IgnoredFlag, Problem
 from ..utils import UserError, log
 
+MAX_SET_ENTRIES = 2**28  # 2 GB of inputs
+
 # Flags that a resumed run may change, besides the machine's: none affects the weights.
 _FREE = {
     *("dump_path", "exp_name", "exp_id", "debug", "eval_only", "reload_checkpoint", "reload_model", "eval_data"),
@@ -61,7 +63,12 @@ def checked(flags: Flags, given: Mapping[str, Any]) -> Config:
     env_name = flags.get("env_name", FLAGS["env_name"].default)
     refuse_ignored(env_name, given)
     config = Config.of(_as_in_lawt(flags, given) if env_name == "numeric" else flags)
-    problem_of(config)
+    entries = max(rows * columns for _, rows, columns in problem_of(config).shapes())
+    for name, size in (("train_size", config.source.train_size), ("eval_size", config.eval.eval_size)):
+        if size * entries > MAX_SET_ENTRIES:
+            raise UserError(
+                f"--{name} {size} is held in memory, so at this size its limit is {MAX_SET_ENTRIES // entries}"
+            )
     for law in filter(None, config.eval.eigen_laws):
         Problem(replace(config.data, eigen_distribution=law))
     return config

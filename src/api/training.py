@@ -129,6 +129,9 @@ def run_training(
             return None
         try:
             return _fit(launch, ranks, show_progress)
+        except UserError as error:
+            log.debug("error: %s", error)  # for train.log; the caller prints it
+            raise
         except Interrupted as stop:
             log.info("stopped by %s and saved; resume with %s", stop, launch.resume_flags)
             if ranks.leader:

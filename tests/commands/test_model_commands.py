@@ -24,6 +24,7 @@ from src.commands import main
         ("--validation_metrics accuracy", "no metric"),
         ("--exp_id ../x", "under --dump_path"),
         ("--operation matrix_function --function __import__('os')", "--function"),
+        ("--train_size 99999999999", "limit is"),
         ("--colour red", "unrecognized"),
     ],
 )
