@@ -144,7 +144,7 @@ def build(
 ) -> tuple[Environment, nn.Module]:
     """An environment and its network, with weights from the checkpoint or else from the seed."""
     if not config.model.poly_degree:
-        config = config.replace(poly_degree=int(np.clip(max(min(shape[1:]) for shape in domain.shapes), 8, 32)))
+        config = config.replace(poly_degree=int(np.clip(domain.size, 8, 32)))
     env = environment_class(config.run.env_name)(config, Problem(config.data).operations, domain)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(config.run.env_base_seed)

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .data import DataConfig
+from .groups import POLYNOMIAL
+
 Flags = dict[str, Any]
 
 _ANNEALED: Flags = {"validation_metrics": "_valid_numeric_error"}
@@ -71,6 +74,15 @@ _DEEP_ENCODER: Flags = {
 }
 
 
+def _mixed(given: Mapping[str, Any]) -> bool:
+    """Whether batches differ in size or task."""
+    low, high = (
+        given.get("min_dimension", DataConfig.min_dimension),
+        given.get("max_dimension", DataConfig.max_dimension),
+    )
+    return low < high or given.get("operation") == "cotraining"
+
+
 def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
     """The defaults of an environment, adapted to the flags that the user gave.
 
@@ -79,6 +91,8 @@ def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
     flags = dict(RECIPES[env_name])
     if env_name == "matrix_function" and (not spectral or given.get("n_poly_layers") == 0):
         flags |= _DEEP_ENCODER
+    if env_name in POLYNOMIAL and _mixed(given):  # each batch pulls its own way, so steps must be shorter
+        flags["optimizer"] = "matrix,lr=0.003,warmup_updates=200"
     if given.get("mlp") == "deep":
         flags["dropout"] = 0.2
     if given.get("data"):

@@ -46,6 +46,11 @@ class Domain:
             sorted(found | set(shapes)), float(power**0.5) or 1.0, float(sizes.min()), float(sizes.max()), scales
         )
 
+    @property
+    def size(self) -> int:
+        """The order of the largest matrix; for a rectangle, its shorter side."""
+        return max(min(shape[1:]) for shape in self.shapes)
+
     def outside(self, inputs: np.ndarray) -> np.ndarray:
         """Which inputs are clearly larger or smaller than any that were measured."""
         sizes = magnitudes(inputs)

@@ -24,7 +24,9 @@ class EquivariantEnvironment(RegressionEnvironment):
         m = self.config.model
         if not m.n_poly_layers:
             raise UserError("--env_name equivariant needs --n_poly_layers of at least 1")
-        return SpectralNet(operation.spectral, m.poly_width, m.n_poly_layers, m.poly_degree, self.domain.deviation)
+        return SpectralNet(
+            operation.spectral, m.poly_width, m.n_poly_layers, m.poly_degree, self.domain.deviation, self.domain.size
+        )
 
     def apply(self, model: nn.Module, task: str, inputs: Tensor) -> Tensor:
         return model(inputs).answer

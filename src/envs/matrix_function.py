@@ -88,7 +88,11 @@ class NumberEnvironment(SequenceEnvironment):
         stems = {}
         for task, operation in self.operations.items():
             kind = operation.spectral if m.n_poly_layers else None
-            spectral = SpectralNet(kind, m.poly_width, m.n_poly_layers, m.poly_degree, deviation) if kind else None
+            spectral = (
+                SpectralNet(kind, m.poly_width, m.n_poly_layers, m.poly_degree, deviation, self.domain.size)
+                if kind
+                else None
+            )
             stems[task] = Stem(m.enc_emb_dim, spectral, self.domain.answer_scales.get(task, 1.0))
         encoder = Size(m.enc_emb_dim, m.n_enc_layers, m.n_enc_heads)
         decoder = Size(m.dec_emb_dim, m.n_dec_layers, m.n_dec_heads)

@@ -33,9 +33,10 @@ class VectorHead(nn.Module):
 
 
 class SpectralNet(nn.Module):
-    def __init__(self, kind: str, width: int, layers: int, degree: int, scale: float) -> None:
+    def __init__(self, kind: str, width: int, layers: int, degree: int, scale: float, size: int) -> None:
+        """`scale` is the deviation of the training matrices' entries, and `size` the largest of their sizes."""
         super().__init__()
-        self.kind, self.width = kind, width
+        self.kind, self.width, self.size = kind, width, size
         output = {"function": "matrix", "singularvalues": "roots"}.get(kind, "values")
         self.net = EquivariantNet(output, width, layers, scale, degree)  # type: ignore[arg-type]
         self.vectors = VectorHead(width, degree) if kind == "eigenvectors" else None
@@ -43,9 +44,14 @@ class SpectralNet(nn.Module):
     def forward(self, a: Tensor) -> Features:
         """(B, r, c) -> features whose answer has the operation's layout."""
         with torch.autocast(a.device.type, enabled=False):
+            if self.kind == "function":
+                # f(A ⊕ 0) holds f(A), so padding makes every size the same task, with the same coefficients.
+                n, pad = a.shape[1], max(0, self.size - a.shape[1])
+                answer, channels, summary = self.net(F.pad(a, (0, pad, 0, pad)) if pad else a)
+                return Features(answer[:, :n, :n], channels[..., :n, :n], summary)
             if self.kind == "singularvalues":
                 a = a.mT @ a if a.shape[1] >= a.shape[2] else a @ a.mT
             features = self.net(a)
             if self.vectors is not None:
                 return features._replace(answer=torch.cat([features.answer[:, None], self.vectors(features)], 1))
-        return features if self.kind == "function" else features._replace(answer=features.answer.flip(1)[..., None])
+        return features._replace(answer=features.answer.flip(1)[..., None])
