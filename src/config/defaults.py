@@ -74,13 +74,12 @@ _DEEP_ENCODER: Flags = {
 }
 
 
-def _mixed(given: Mapping[str, Any]) -> bool:
-    """Whether batches differ in size or task."""
-    low, high = (
-        given.get("min_dimension", DataConfig.min_dimension),
-        given.get("max_dimension", DataConfig.max_dimension),
-    )
-    return low < high or given.get("operation") == "cotraining"
+def _rate(given: Mapping[str, Any]) -> float | None:
+    """A lower learning rate where gradients are noisier: large matrices, and batches that differ in size or task."""
+    low, high = (given.get(name, getattr(DataConfig, name)) for name in ("min_dimension", "max_dimension"))
+    if low < high or given.get("operation") == "cotraining":
+        return 0.003
+    return 0.005 if min(low, given.get("max_dimension", low)) > 5 else None
 
 
 def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
@@ -91,8 +90,8 @@ def recipe(env_name: str, given: Mapping[str, Any], spectral: bool) -> Flags:
     flags = dict(RECIPES[env_name])
     if env_name == "matrix_function" and (not spectral or given.get("n_poly_layers") == 0):
         flags |= _DEEP_ENCODER
-    if env_name in POLYNOMIAL and _mixed(given):  # each batch pulls its own way, so steps must be shorter
-        flags["optimizer"] = "matrix,lr=0.003,warmup_updates=200"
+    if env_name in POLYNOMIAL and (rate := _rate(given)):
+        flags["optimizer"] = f"matrix,lr={rate},warmup_updates=200"
     if given.get("mlp") == "deep":
         flags["dropout"] = 0.2
     if given.get("data"):
