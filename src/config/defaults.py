@@ -48,7 +48,7 @@ RECIPES: dict[str, Flags] = {
         "more_tolerance": "",
         "eigen_test_distribution": "semicircle",
     },
-    "mlp": {**_THESIS_BASELINE, "max_epoch": 100, "eval_every": 50},
+    "mlp": {**_THESIS_BASELINE, "max_epoch": 100, "eval_every": 100},
     "fourier": {**_THESIS_BASELINE, "n_enc_layers": 2, "batch_size": 64, "max_epoch": 600, "eval_every": 100},
     "cnn": {
         **_BASELINE,
