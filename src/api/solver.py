@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..config import DataConfig
-from ..evaluation.reference import check_inputs
+from ..evaluation import reference
 from ..linalg import Problem
 from ..utils import UserError
 
@@ -33,6 +33,5 @@ def compute(matrices: Any, operation: str, **flags: Any) -> np.ndarray:
     solver, *others = Problem(DataConfig(operation=operation, **flags)).operations.values()
     if others:
         raise UserError("name one operation, not cotraining")
-    check_inputs(solver, stack)
-    results = solver.solve(stack)
+    results = reference.compute(solver, stack)
     return results[0] if single else results

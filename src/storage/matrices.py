@@ -73,21 +73,6 @@ def open_matrices(
     return Matrices(_batches(path, chain(head, arrays), allow_complex), len(head) == 1 and head[0].ndim == 2)
 
 
-def read_batches(
-    path: str | Path,
-    *,
-    key: str | None = None,
-    allow_complex: bool = False,
-    shape: tuple[int, int] | None = None,
-    labels: str | None = None,
-    decimal: str | None = None,
-) -> Iterator[np.ndarray]:
-    """The chunks of `open_matrices`."""
-    return open_matrices(
-        path, key=key, allow_complex=allow_complex, shape=shape, labels=labels, decimal=decimal
-    ).batches
-
-
 def read_matrix(path: str | Path, *, key: str | None = None) -> np.ndarray:
     """The file's only matrix, real and finite. Integers and Booleans stay so; past int64 the dtype is object."""
     path = Path(path)

@@ -11,9 +11,9 @@ import numpy as np
 from ..config import Config
 from ..envs.base import Domain, Environment, shape_of
 from ..envs.presentation import Presentation, problem_of
-from ..evaluation.reference import check_inputs
+from ..evaluation.reference import compute
 from ..linalg import Samples
-from ..storage.matrices import read_batches
+from ..storage.matrices import open_matrices
 from ..storage.token_files import TokenFile
 from ..utils import UserError, log, stream
 from .sources import FileSource, FixedSource, Lanes, Source, StreamSource
@@ -115,7 +115,9 @@ class UserMatrices(Dataset):
         if self.matrices is not None:
             return [self.matrices]
         source, allow_complex = self.config.source, self.config.data.complex_input
-        return read_batches(source.data, key=source.data_key or None, shape=source.shape, allow_complex=allow_complex)
+        return open_matrices(
+            source.data, key=source.data_key or None, shape=source.shape, allow_complex=allow_complex
+        ).batches
 
     @cached_property
     def labelled(self) -> list[Samples]:
@@ -124,8 +126,7 @@ class UserMatrices(Dataset):
             raise UserError("--data needs a single --operation, not cotraining")
         groups, count, reason = [], 0, ""
         for x in self._read():
-            check_inputs(operation, x, count)
-            y = operation.solve(x)
+            y = compute(operation, x, count)
             solved = np.isfinite(y).all((1, 2))
             if not (reason or solved.all()):
                 reason = f"for matrix {count + solved.argmin() + 1}, {operation.explain(x[solved.argmin()])}"

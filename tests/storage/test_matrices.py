@@ -9,7 +9,7 @@ import scipy.io
 import scipy.sparse
 
 from src.storage import tables
-from src.storage.matrices import open_matrices, read_batches, read_matrix, write_matrix, write_results
+from src.storage.matrices import open_matrices, read_matrix, write_matrix, write_results
 from src.storage.results import WRITERS
 from src.utils import UserError
 
@@ -29,7 +29,7 @@ def text(tmp_path):
 
 
 def read(path, **options):
-    return [matrix.tolist() for chunk in read_batches(path, **options) for matrix in chunk]
+    return [matrix.tolist() for chunk in open_matrices(path, **options).batches for matrix in chunk]
 
 
 def saved(array, **options):
@@ -192,9 +192,9 @@ def test_numpy_layouts(tmp_path, array):
     np.savez_compressed(tmp_path / "x.npz", x=array, seed=1, weights=np.ones(4))
     np.save(tmp_path / "flat.npy", array.reshape(4, 9))
     for chunks in (
-        read_batches(tmp_path / "x.npy"),
-        read_batches(tmp_path / "x.npz"),
-        read_batches(tmp_path / "flat.npy", shape=(3, 3)),
+        open_matrices(tmp_path / "x.npy").batches,
+        open_matrices(tmp_path / "x.npz").batches,
+        open_matrices(tmp_path / "flat.npy", shape=(3, 3)).batches,
     ):
         (chunk,) = chunks
         assert chunk.dtype == np.float64 and chunk.flags.writeable and np.array_equal(chunk, array)
@@ -215,7 +215,7 @@ def test_numpy_layouts(tmp_path, array):
 def test_bad_arrays(tmp_path, array, message):
     np.save(tmp_path / "x.npy", array)
     with pytest.raises(UserError, match=message):
-        list(read_batches(tmp_path / "x.npy"))
+        list(open_matrices(tmp_path / "x.npy").batches)
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".mat", ".mtx", ".json", ".jsonl"])
@@ -386,7 +386,7 @@ def test_a_failed_write_keeps_the_old_file(text, suffix):
 def peak_bytes_of_copying(source, target):
     tracemalloc.start()
     try:
-        write_results(target, read_batches(source))
+        write_results(target, open_matrices(source).batches)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
