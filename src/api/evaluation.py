@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Config, Flags, normalise, pick
+from ..data.datasets import Sets, UserMatrices, dataset_of, presentable, read_tokens, thin
 from ..envs.sequence import SequenceEnvironment
 from ..evaluation import context
 from ..evaluation.scoring import judge, write_cases
 from ..evaluation.summary import Score, summarise
 from ..runtime.ranks import Ranks, joined
-from ..training.datasets import Sets, UserMatrices, dataset_of, presentable, read_tokens, thin
 from ..utils import UserError, log
 from .model import Model, open_model
 from .settings import LIMITS, checked, differences, evaluation_flags, overlay, with_absolute_paths

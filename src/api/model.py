@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ..config import Config, EvalConfig, normalise, pick
+from ..data.datasets import Synthetic
 from ..envs import environment_class
 from ..envs.base import Domain, Environment, shape_of
 from ..envs.regression import RegressionEnvironment
@@ -20,7 +21,6 @@ from ..linalg import Problem, Samples
 from ..runtime.machine import Machine
 from ..runtime.ranks import Ranks
 from ..storage.checkpoints import Checkpoint, find_checkpoint
-from ..training.datasets import Synthetic
 from ..utils import UserError
 from .settings import checked
 from .solver import as_stack

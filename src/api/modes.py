@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from itertools import takewhile
 
 from ..config import Config, Flags, pick
-from ..envs.presentation import Presentation, problem_of
+from ..data.token_files import write_samples
+from ..envs.tokens.presentation import Presentation, problem_of
 from ..evaluation.metrics import flat_metrics
 from ..evaluation.summary import Score
 from ..runtime.ranks import Ranks
 from ..runtime.signals import Signals
 from ..storage.runs import Run
-from ..storage.token_files import write_samples
 from ..utils import UserError, log, stream
 from .evaluation import evaluate_model
 from .launch import locate

@@ -9,8 +9,8 @@ from ..config import FLAGS, Config, DataConfig, Flags, normalise, pick, refuse_i
 from ..config.data import BOUNDS
 from ..config.defaults import RECIPES, recipe
 from ..config.lawt import EIGEN_OPERATIONS, FAMILY_OPERATIONS, OWN_OPERATIONS
-from ..envs.encodings import long_form
-from ..envs.presentation import problem_of
+from ..envs.tokens.encodings import long_form
+from ..envs.tokens.presentation import problem_of
 from ..evaluation.metrics import check_metric_names
 from ..linalg import FAMILIES, IgnoredFlag, Problem
 from ..utils import UserError, log

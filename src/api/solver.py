@@ -17,7 +17,7 @@ def as_stack(matrices: Any) -> tuple[np.ndarray, bool]:
         matrices = matrices if matrices.is_complex() else matrices.double()
     try:
         array = np.asarray(matrices, dtype=complex if np.iscomplexobj(matrices) else float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise UserError("the input is ragged or holds something other than numbers") from None
     if array.ndim not in (2, 3):
         raise UserError(f"expected a matrix (rows, columns) or a stack (N, rows, columns), not shape {array.shape}")

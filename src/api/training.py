@@ -14,6 +14,8 @@ import torch
 
 from .. import __version__
 from ..config import Config, normalise, pick
+from ..data.datasets import dataset_of, thin
+from ..data.sources import Lanes
 from ..envs.base import Environment
 from ..evaluation.summary import Score
 from ..evaluation.table import format_score
@@ -22,8 +24,6 @@ from ..runtime.ranks import Ranks, joined
 from ..runtime.signals import Interrupted, requeue, requeue_on_warning
 from ..storage.checkpoints import Checkpoint, DamagedCheckpoint, find_checkpoint
 from ..storage.runs import Run, read_json, write_json
-from ..training.datasets import dataset_of, thin
-from ..training.sources import Lanes
 from ..training.trainer import Trainer
 from ..utils import UserError, atomic_write, log
 from .evaluation import score_sets

@@ -78,7 +78,7 @@ def to_numpy(scheme: Scheme, tensor: Tensor | None = None) -> str:
     lam = f", lam={default!r}" if uses_lambda else ""
     if tensor.product:
         m, k, n = tensor.product
-        a, b, c = map(_nested, tensor.names, (k, n, n))
+        a, b, c = map(_nested, tensor.names, (k, n, n), strict=False)
         lines = _assignments(scheme, tensor, "multiply({}, {}, levels - 1" + ", lam" * uses_lambda + ")", python=True)
         note = " Raise λ for more than one." if verdict.difference else ""
         function = PRODUCT_FUNCTION.format(lam=lam, note=note, m=m, k=k, n=n, a=a, b=b, c=c, body="\n    ".join(lines))

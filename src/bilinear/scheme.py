@@ -32,7 +32,7 @@ class Scheme:
     w: list[Form]
 
     @classmethod
-    def of_weights(cls, sizes: Shape, fractions: np.ndarray, powers: np.ndarray) -> "Scheme":
+    def of_weights(cls, sizes: Shape, fractions: np.ndarray, powers: np.ndarray) -> Scheme:
         """From a network's (I + J + K, degree + 1, R) exact weights and their powers of λ, less any zero product."""
         blocks, exponents = (np.split(array, np.cumsum(sizes)[:2]) for array in (fractions, powers))
         alive = np.flatnonzero(np.all([(block != 0).any(axis=(0, 1)) for block in blocks], axis=0))

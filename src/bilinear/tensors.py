@@ -29,7 +29,7 @@ class Tensor:
     product: Shape | None = None  # (m, k, n), when the map is the product of an m×k and a k×n matrix
 
     @classmethod
-    def of_product(cls, m: int, k: int, n: int) -> "Tensor":
+    def of_product(cls, m: int, k: int, n: int) -> Tensor:
         """The matrix product, with the entries of each matrix in row-major order."""
         if min(m, k, n) < 1:
             raise UserError(f"the sizes of a product must be positive, not {m},{k},{n}")
@@ -38,7 +38,7 @@ class Tensor:
         return cls((m * k, k * n, m * n), entries, (m, k, n))
 
     @classmethod
-    def of_array(cls, array: np.ndarray) -> "Tensor":
+    def of_array(cls, array: np.ndarray) -> Tensor:
         """An (I, J, K) array of integers, or of floats that stand for simple fractions such as 1/3."""
         if array.ndim != 3 or array.dtype.kind not in "biuf":
             raise UserError(f"a tensor must be real with 3 axes, not {array.dtype} of shape {array.shape}")

@@ -4,8 +4,6 @@ Those modules import torch, SciPy and SymPy inside `run`, so that help and flag 
 """
 
 import argparse
-import atexit
-import gc
 import importlib
 import logging
 import os
@@ -23,6 +21,7 @@ COMMANDS = {
     "sweep": "Run a grid of experiments, here or on SLURM.",
     "report": "Make tables and plots from the runs under a folder.",
     "bench": "Time each path against its baseline.",
+    "surrogate": "Fit, apply and export a fast network of matrix products, with a known error.",
     "relu-exp": "Build a ReLU network for the matrix exponential, sine or cosine.",
     "bilinear": "Search for, prove and use fast matrix multiplication schemes.",
 }
@@ -49,7 +48,6 @@ def _dispatch(argv: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Results go to stdout, everything else to stderr."""
-    atexit.register(gc.freeze)  # or the last collection walks all of torch, a quarter of a short command's time
     console = logging.StreamHandler()
     console.setLevel(logging.INFO)
     log.addHandler(console)

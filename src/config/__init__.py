@@ -8,7 +8,7 @@ from typing import Any
 from ..utils import UserError
 from .data import DataConfig
 from .defaults import Flags
-from .flag import convert
+from .flag import Affects, convert
 from .groups import (
     ENVIRONMENTS,
     EvalConfig,
@@ -20,7 +20,7 @@ from .groups import (
     TrainConfig,
 )
 
-__all__ = ["ENVIRONMENTS", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
+__all__ = ["ENVIRONMENTS", "Affects", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Config:
     machine: MachineConfig
 
     @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> "Config":
+    def of(cls, flags: Mapping[str, Any]) -> Config:
         """Sort flags into their groups. Missing ones take the fields' own defaults."""
         return cls(**{part: group(**pick(flags, part)) for part, group in GROUPS.items()})
 
     def flags(self) -> Flags:
         return {name: value for group in asdict(self).values() for name, value in group.items()}
 
-    def replace(self, **flags: Any) -> "Config":
+    def replace(self, **flags: Any) -> Config:
         return Config.of(self.flags() | flags)
 
 
@@ -85,6 +85,11 @@ def normalise(flags: Mapping[str, Any]) -> Flags:
             if given.setdefault(name, converted) != converted:
                 raise UserError(f"--{name} is set twice, to {given[name]} and {converted}")
     return given
+
+
+def affecting(flags: Mapping[str, Any], *marks: Affects) -> Flags:
+    """The flags that have one of these marks."""
+    return {name: value for name, value in flags.items() if FLAGS[name].metadata["affects"] in marks}
 
 
 def takes(env_name: str, name: str) -> bool:

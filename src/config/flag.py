@@ -3,11 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from enum import Enum
 from typing import Any
 
 from ..utils import UserError
 
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
+
+
+class Affects(Enum):
+    """What a flag changes. Resuming, a sweep's run ids and a report's grouping all read this mark."""
+
+    WEIGHTS = "weights"
+    TEST = "test"  # only how the trained model is scored
+    NOTHING = "nothing"  # where and how fast a run goes, and what it keeps
 
 
 def flag(
@@ -18,9 +27,11 @@ def flag(
     high: float | None = None,
     choices: Sequence[object] = (),
     envs: Sequence[str] = (),
+    affects: Affects = Affects.WEIGHTS,
 ) -> Any:
     """A field of a `Group`. `envs` names the environments that read it; by default all do."""
-    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices, "envs": envs})
+    metadata = {"help": help, "low": low, "high": high, "choices": choices, "envs": envs, "affects": affects}
+    return field(default=default, metadata=metadata)
 
 
 def convert(name: str, kind: Any, value: object) -> Any:
@@ -33,7 +44,7 @@ def convert(name: str, kind: Any, value: object) -> Any:
         if kind is int and isinstance(value, float) and value.is_integer():
             return int(value)
         return kind(str(value))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
         raise UserError(f"--{name} takes {wanted}, not {value!r}") from None
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from ..utils import UserError
-from .flag import Group, convert, flag
+from .flag import Affects, Group, convert, flag
 from .optimizer import OptimizerSpec
 
 ENVIRONMENTS = ("matrix_function", "numeric", "equivariant", "mlp", "fourier", "cnn")
@@ -20,15 +20,17 @@ class RunConfig(Group):
     """Run"""
 
     env_name: str = flag("matrix_function", "presentation, model and recipe", choices=ENVIRONMENTS)
-    dump_path: str = flag("runs", "the run goes in DUMP_PATH/EXP_NAME/EXP_ID")
-    exp_name: str = flag("debug", "see --dump_path")
-    exp_id: str = flag("", "resumes the run if it exists; by default SLURM's job id, else a new one")
+    dump_path: str = flag("runs", "the run goes in DUMP_PATH/EXP_NAME/EXP_ID", affects=Affects.NOTHING)
+    exp_name: str = flag("debug", "see --dump_path", affects=Affects.NOTHING)
+    exp_id: str = flag(
+        "", "resumes the run if it exists; by default SLURM's job id, else a new one", affects=Affects.NOTHING
+    )
     env_base_seed: int = flag(0, "seed of the weights and the training data; -1 draws one", low=-1, high=2**63 - 1)
-    debug: bool = flag(False, "use the name 'debug' and a new id")
+    debug: bool = flag(False, "use the name 'debug' and a new id", affects=Affects.NOTHING)
     reload_model: str = flag("", "start from the weights in this run or checkpoint")
     reload_checkpoint: str = flag("", "continue this checkpoint, optimiser included, in a new run")
-    eval_only: bool = flag(False, "score the reloaded or resumed model and stop")
-    eval_from_exp: str = flag("", "score the best checkpoint of this run and stop")
+    eval_only: bool = flag(False, "score the reloaded or resumed model and stop", affects=Affects.NOTHING)
+    eval_from_exp: str = flag("", "score the best checkpoint of this run and stop", affects=Affects.NOTHING)
 
     def check(self) -> None:
         for name, value in (("exp_name", self.exp_name), ("exp_id", self.exp_id)):
@@ -40,9 +42,9 @@ class RunConfig(Group):
 class MachineConfig(Group):
     """Machine"""
 
-    device: str = flag("auto", "where the model runs", choices=("auto", "cpu", "cuda", "mps"))
-    cpu: bool = flag(False, "same as --device cpu")
-    metals: bool = flag(False, "same as --device mps")
+    device: str = flag("auto", "where the model runs", choices=("auto", "cpu", "cuda", "mps"), affects=Affects.NOTHING)
+    cpu: bool = flag(False, "same as --device cpu", affects=Affects.NOTHING)
+    metals: bool = flag(False, "same as --device mps", affects=Affects.NOTHING)
     precision: str = flag(
         "auto",
         "auto is bf16 for numeric where that is native, else fp32",
@@ -51,9 +53,13 @@ class MachineConfig(Group):
     )
     fp16: bool = flag(False, "on a GPU, same as --precision fp16", envs=MIXED_PRECISION)
     amp: int = flag(-1, "on a GPU, any level from 1 is --precision fp16", low=-1, high=3, envs=MIXED_PRECISION)
-    threads: int = flag(0, "torch threads; 0 shares the cores between ranks", low=0)
-    num_workers: int = flag(10, "most threads that prepare data ahead of training; 0 prepares it in line", low=0)
-    master_port: int = flag(-1, "port of rank 0 under srun; -1 derives it from the job id", low=-1, high=65535)
+    threads: int = flag(0, "torch threads; 0 shares the cores between ranks", low=0, affects=Affects.NOTHING)
+    num_workers: int = flag(
+        10, "most threads that prepare data ahead of training; 0 prepares it in line", low=0, affects=Affects.NOTHING
+    )
+    master_port: int = flag(
+        -1, "port of rank 0 under srun; -1 derives it from the job id", low=-1, high=65535, affects=Affects.NOTHING
+    )
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ class SourceConfig(Group):
     export_data: bool = flag(False, "write the samples to RUN/data.prefix and train nothing", envs=SEQUENCE)
     reload_data: str = flag("", "token files: numeric,TRAIN,VALID,TEST", envs=SEQUENCE)
     reload_size: int = flag(-1, "lines of the training file to use; -1 is all", low=-1, envs=SEQUENCE)
-    eval_data: str = flag("", "token file to score on", envs=SEQUENCE)
+    eval_data: str = flag("", "token file to score on", envs=SEQUENCE, affects=Affects.TEST)
 
     def check(self) -> None:
         given = [name for name in ("train_size", "data", "reload_data") if getattr(self, name)]
@@ -141,7 +147,9 @@ class TrainConfig(Group):
     accumulate_gradients: int = flag(1, "batches per update", low=1)
     clip_grad_norm: float = flag(1.0, "largest gradient norm; 0 does not clip", low=0)
     compile: bool = flag(
-        False, "compile the model, in about a minute for each shape; on a CPU this needs a C++ compiler"
+        False,
+        "compile the model, in about a minute for each shape; on a CPU this needs a C++ compiler",
+        affects=Affects.NOTHING,
     )
     decoder_share: float = flag(
         0.0625, "share of each batch that trains the token likelihood", low=1e-3, high=1, envs=("matrix_function",)
@@ -152,8 +160,8 @@ class TrainConfig(Group):
     eval_every: int = flag(1, "epochs between validations", low=1)
     validation_metrics: str = flag("", "keep best-METRIC.pth for each; a leading _ minimises")
     stopping_criterion: str = flag("", "METRIC,N stops after more than N validations without improvement")
-    save_periodic: int = flag(0, "keep periodic-EPOCH.pth every this many epochs", low=0)
-    save_minutes: float = flag(2.0, "longest time between checkpoints", low=0)
+    save_periodic: int = flag(0, "keep periodic-EPOCH.pth every this many epochs", low=0, affects=Affects.NOTHING)
+    save_minutes: float = flag(2.0, "longest time between checkpoints", low=0, affects=Affects.NOTHING)
 
     def check(self) -> None:
         OptimizerSpec.parse(self.optimizer)
@@ -172,23 +180,45 @@ class TrainConfig(Group):
 class EvalConfig(Group):
     """Evaluation"""
 
-    eval_size: int = flag(10_000, "matrices in each validation and test set", low=1, high=10_000_000)
-    eval_seed: int = flag(0, "seed of those sets", low=0)
-    batch_size_eval: int = flag(0, "matrices decoded at once; 0 fits it to their size", low=0)
-    float_tolerance: float = flag(0.05, "main tolerance", low=1e-15)
-    more_tolerance: str = flag("0.02,0.01,0.005", "further tolerances")
-    coeff_tolerance: float = flag(0.01, "tolerance for single entries", low=0)
-    eval_norm: str = flag("d1", "sum of absolute values, sum of squares, or largest", choices=("d1", "d2", "max"))
-    eigen_test_distribution: str = flag("", "eigenvalue law of validation and test; by default that of training")
-    additional_test_distributions: str = flag("", "further eigenvalue laws to score on, separated by ;")
-    eval_distrib: str = flag("", "both of the above as one comma list")
-    beam_eval: bool = flag(True, "false decodes greedily and logs acc for beam_acc", envs=SEQUENCE)
-    beam_size: int = flag(1, "hypotheses kept in decoding", low=1, high=1000, envs=SEQUENCE)
-    beam_length_penalty: float = flag(1.0, "a hypothesis scores log-probability / length**this", envs=NUMERIC)
-    beam_early_stopping: bool = flag(True, "stop once --beam_size hypotheses have ended", envs=NUMERIC)
-    beam_eval_train: int = flag(0, "also score this many training samples at each validation", low=-1)
-    eval_verbose: int = flag(0, "write the failures (1) or all cases (2) of each validation to the run", low=0, high=2)
-    eval_verbose_print: bool = flag(False, "log those cases too")
+    eval_size: int = flag(
+        10_000, "matrices in each validation and test set", low=1, high=10_000_000, affects=Affects.TEST
+    )
+    eval_seed: int = flag(0, "seed of those sets", low=0, affects=Affects.TEST)
+    batch_size_eval: int = flag(0, "matrices decoded at once; 0 fits it to their size", low=0, affects=Affects.NOTHING)
+    float_tolerance: float = flag(0.05, "main tolerance", low=1e-15, affects=Affects.TEST)
+    more_tolerance: str = flag("0.02,0.01,0.005", "further tolerances", affects=Affects.TEST)
+    coeff_tolerance: float = flag(0.01, "tolerance for single entries", low=0, affects=Affects.TEST)
+    eval_norm: str = flag(
+        "d1", "sum of absolute values, sum of squares, or largest", choices=("d1", "d2", "max"), affects=Affects.TEST
+    )
+    eigen_test_distribution: str = flag(
+        "", "eigenvalue law of validation and test; by default that of training", affects=Affects.TEST
+    )
+    additional_test_distributions: str = flag(
+        "", "further eigenvalue laws to score on, separated by ;", affects=Affects.TEST
+    )
+    eval_distrib: str = flag("", "both of the above as one comma list", affects=Affects.TEST)
+    beam_eval: bool = flag(
+        True, "false decodes greedily and logs acc for beam_acc", envs=SEQUENCE, affects=Affects.TEST
+    )
+    beam_size: int = flag(1, "hypotheses kept in decoding", low=1, high=1000, envs=SEQUENCE, affects=Affects.TEST)
+    beam_length_penalty: float = flag(
+        1.0, "a hypothesis scores log-probability / length**this", envs=NUMERIC, affects=Affects.TEST
+    )
+    beam_early_stopping: bool = flag(
+        True, "stop once --beam_size hypotheses have ended", envs=NUMERIC, affects=Affects.TEST
+    )
+    beam_eval_train: int = flag(
+        0, "also score this many training samples at each validation", low=-1, affects=Affects.TEST
+    )
+    eval_verbose: int = flag(
+        0,
+        "write the failures (1) or all cases (2) of each validation to the run",
+        low=0,
+        high=2,
+        affects=Affects.NOTHING,
+    )
+    eval_verbose_print: bool = flag(False, "log those cases too", affects=Affects.NOTHING)
 
     def check(self) -> None:
         if not all(0 < tolerance < float("inf") for tolerance in self.tolerances):

@@ -38,7 +38,7 @@ class OptimizerSpec:
         return self.name.partition("_")[0]
 
     @classmethod
-    def parse(cls, text: str) -> "OptimizerSpec":
+    def parse(cls, text: str) -> OptimizerSpec:
         name, *pairs = (part.strip() for part in text.split(","))
         if name not in OPTIMIZERS:
             raise UserError(f"--optimizer must be one of {', '.join(OPTIMIZERS)}, not {name!r}")

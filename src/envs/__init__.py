@@ -17,5 +17,5 @@ _CLASSES = {
 }
 
 
-def environment_class(name: str) -> "type[Environment]":
+def environment_class(name: str) -> type[Environment]:
     return getattr(importlib.import_module(f".{name}", __name__), _CLASSES[name])

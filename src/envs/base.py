@@ -30,7 +30,7 @@ class Domain:
     answer_scales: dict[str, float]  # by task, the typical mean magnitude of an answer's entries
 
     @classmethod
-    def measure(cls, groups: Sequence[Samples], shapes: Iterable[Shape] = ()) -> "Domain":
+    def measure(cls, groups: Sequence[Samples], shapes: Iterable[Shape] = ()) -> Domain:
         found = {shape_of(group.task, group.inputs) for group in groups}
         sizes = np.concatenate([largest(group.inputs) for group in groups])
         power = np.concatenate([np.mean(np.abs(group.inputs) ** 2, (1, 2)) for group in groups]).mean()
@@ -67,16 +67,16 @@ class Batch(NamedTuple):
     def size(self) -> int:
         return len(self.tensors[0])
 
-    def take(self, rows: slice) -> "Batch":
+    def take(self, rows: slice) -> Batch:
         return Batch(self.shape, tuple(tensor[rows] for tensor in self.tensors))
 
-    def shuffled(self, rng: np.random.Generator) -> "Batch":
+    def shuffled(self, rng: np.random.Generator) -> Batch:
         # In NumPy, like all work on a data thread: a torch kernel there would start a second team of
         # OpenMP threads, which makes training three times slower.
         order = rng.permutation(self.size)
         return Batch(self.shape, tuple(torch.from_numpy(tensor.numpy()[order]) for tensor in self.tensors))
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         if device.type == "cuda":  # only a copy from pinned memory never waits for the device
             return Batch(
                 self.shape, tuple(t.contiguous().pin_memory().to(device, non_blocking=True) for t in self.tensors)

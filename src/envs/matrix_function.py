@@ -12,8 +12,8 @@ from ..model.number_transformer import MAX_SIZE, Encoded, Layout, NumberTransfor
 from ..model.spectral import SpectralNet
 from ..utils import UserError
 from .base import Batch, Hypotheses, Shape, as_tensor, device_of, shape_of
-from .code_words import intervals, search_words
 from .sequence import SequenceEnvironment
+from .tokens.code_words import intervals, search_words
 
 LIKELIHOOD_WEIGHT = 0.25
 SURPRISE_KNEE = 20  # nats

@@ -12,9 +12,9 @@ from ..model.cross_entropy import surprise
 from ..model.token_transformer import POSITIONS, Stack, TokenTransformer
 from ..utils import UserError
 from .base import Batch, Hypotheses, Shape, device_of, shape_of
-from .search import beam_search
 from .sequence import SequenceEnvironment
-from .vocabulary import END, PAD
+from .tokens.search import beam_search
+from .tokens.vocabulary import END, PAD
 
 SLACK = 8  # tokens past the longest right answer, for mantissas with too many digits
 

@@ -12,7 +12,7 @@ from ..config import Config, EvalConfig
 from ..linalg import Operation, Samples
 from ..model.attention import Attention
 from .base import Domain, Environment, Shape
-from .presentation import Presentation
+from .tokens.presentation import Presentation
 
 
 class Generated(NamedTuple):

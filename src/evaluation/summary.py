@@ -35,32 +35,32 @@ def geometric_mean(errors: np.ndarray) -> float:
     return float(np.exp(np.log(np.clip(errors, 1e-8, 1e4)).mean()))
 
 
-def _breakdown(cases: "list[Cases]", key: "Callable[[Cases], str]", settings: EvalConfig) -> dict[str, Score]:
+def _breakdown(cases: list[Cases], key: Callable[[Cases], str], settings: EvalConfig) -> dict[str, Score]:
     parts = defaultdict(list)
     for group in cases:
         parts[key(group)].append(group)
     return {name: _headline(groups, settings) for name, groups in parts.items()}
 
 
-def _headline(cases: "list[Cases]", settings: EvalConfig) -> Score:
+def _headline(cases: list[Cases], settings: EvalConfig) -> Score:
     errors = np.concatenate([group.errors[settings.eval_norm] for group in cases])
     best = np.concatenate([group.best_errors[settings.eval_norm] for group in cases])
     return {"count": len(errors), "accuracy": accuracy(errors, settings), "any_in_beam": accuracy(best, settings)}
 
 
-def summarise(cases: "list[Cases]", settings: EvalConfig) -> Score:
-    def column(measure: "Callable[[Cases], Any]") -> np.ndarray:
+def summarise(cases: list[Cases], settings: EvalConfig) -> Score:
+    def column(measure: Callable[[Cases], Any]) -> np.ndarray:
         return np.concatenate([measure(group) for group in cases])
 
-    def gap(group: "Cases") -> np.ndarray:
+    def gap(group: Cases) -> np.ndarray:
         """A malformed answer counts as all zeros in the mean errors."""
         return np.nan_to_num(group.predictions) - group.samples.targets
 
-    def frobenius(group: "Cases") -> np.ndarray:
+    def frobenius(group: Cases) -> np.ndarray:
         sizes = np.linalg.norm(group.samples.targets, axis=(1, 2))
         return np.linalg.norm(gap(group), axis=(1, 2)) / np.where(sizes > 0, sizes, 1)
 
-    def close_entries(group: "Cases") -> np.ndarray:
+    def close_entries(group: Cases) -> np.ndarray:
         targets = group.samples.targets
         return (np.abs(group.predictions - targets) <= settings.coeff_tolerance * np.abs(targets)).mean((1, 2))
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import ALIASES, FLAGS, Config, Flags, normalise, pick
-from ..envs.encodings import long_form
+from ..envs.tokens.encodings import long_form
 from ..storage.runs import Run
 from ..utils import UserError
 
@@ -37,7 +37,7 @@ class Job:
     flags: Flags
 
     @classmethod
-    def of(cls, flags: Flags) -> "Job":
+    def of(cls, flags: Flags) -> Job:
         for name in filter(flags.get, _REFUSED):
             raise UserError(f"a sweep cannot set --{name}: {_REFUSED[name]}")
         deciding = {

@@ -53,7 +53,7 @@ class Formula(SpectralFunction):
         result = form.assemble(blocks)
         return result.real if real else result
 
-    def _block(self, form: "Schur", rows: slice) -> tuple[Array | None, bool]:
+    def _block(self, form: Schur, rows: slice) -> tuple[Array | None, bool]:
         """f of a diagonal block of T by one Taylor series (None if it must be split), and whether f(A) can be real."""
         z, t = form.eigenvalues[rows], form.t[rows, rows]
         centre, noise = z.mean(), 4 * len(form.t) * EPS * np.abs(form.t).max()

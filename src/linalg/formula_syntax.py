@@ -18,7 +18,7 @@ class Node(NamedTuple):
     """`kind` is x, number, +, *, power (to the exponent `number`), or a function of one operand."""
 
     kind: str
-    operands: tuple["Node", ...] = ()
+    operands: tuple[Node, ...] = ()
     number: float = 0.0
 
 
@@ -28,11 +28,11 @@ def parse(text: str) -> Node:
         raise UserError(f"--function is longer than {MAX_LENGTH} characters")
     try:
         tree = ast.parse(text.strip().replace("^", "**"), mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         raise UserError(f"cannot read --function {text!r}: {_ALLOWED}, and write products as 2*x") from None
     try:
         return _read(tree.body, 0)
-    except (OverflowError, ZeroDivisionError):
+    except OverflowError, ZeroDivisionError:
         raise UserError(f"--function {text!r} holds a number that is too large, or divides by zero") from None
 
 

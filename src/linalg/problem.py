@@ -32,7 +32,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: slice | Array | list[int]) -> "Samples":
+    def __getitem__(self, index: slice | Array | list[int]) -> Samples:
         return Samples(self.task, self.inputs[index], self.targets[index])
 
 

@@ -39,7 +39,7 @@ class Encoded(NamedTuple):
     estimate: Tensor  # (B, T)
     scale: Tensor  # (B, T), the mean magnitude of the estimated result that each number is part of
 
-    def take(self, rows: Tensor) -> "Encoded":
+    def take(self, rows: Tensor) -> Encoded:
         """Some of the matrices, by ascending index."""
         if len(rows) == len(self.scale):
             return self

@@ -36,7 +36,7 @@ class Approximation:
         array = self.plan.problem.check(matrices)
         return self.network(array.reshape(-1, self.network.inputs)).reshape(array.shape)
 
-    def to_torch(self) -> "torch.nn.Sequential":
+    def to_torch(self) -> torch.nn.Sequential:
         """Stock modules that map float64 (batch, n, n) to (batch, n, n). They do not check the cube."""
         import torch
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from scipy import sparse
 if TYPE_CHECKING:
     import torch
 
-Matrix: TypeAlias = "Sequence[Sequence[float]] | np.ndarray | sparse.sparray"
+type Matrix = "Sequence[Sequence[float]] | np.ndarray | sparse.sparray"
 
 # Matrices go through in groups whose activations stay in cache; under 16 at once the sparse indices cost more.
 _CACHED_ACTIVATIONS = 1 << 16
@@ -78,7 +78,7 @@ class Network:
             y[start : start + group] = values.T
         return y
 
-    def to_torch(self) -> "torch.nn.Sequential":
+    def to_torch(self) -> torch.nn.Sequential:
         """The same network as stock `Linear` modules, whose weights are sparse and frozen, and `ReLU` modules."""
         import torch
 

@@ -70,7 +70,7 @@ class Machine:
     ranks: Ranks
 
     @classmethod
-    def choose(cls, config: MachineConfig, tolerant: bool, ranks: Ranks | None = None) -> "Machine":
+    def choose(cls, config: MachineConfig, tolerant: bool, ranks: Ranks | None = None) -> Machine:
         """`tolerant` says that the model loses no accuracy in bf16."""
         ranks = ranks or Ranks()
         device = _device(config, ranks)

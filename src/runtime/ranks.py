@@ -36,7 +36,7 @@ class Ranks:
     local_size: int = 1  # ranks that share this one's cores
 
     @classmethod
-    def detect(cls, env: Mapping[str, str] = os.environ) -> "Ranks":
+    def detect(cls, env: Mapping[str, str] = os.environ) -> Ranks:
         if "WORLD_SIZE" in env and "RANK" in env:
             local = int(env.get("LOCAL_RANK", 0)), int(env.get("LOCAL_WORLD_SIZE", 1))
             return cls(int(env["RANK"]), int(env["WORLD_SIZE"]), *local)

@@ -43,7 +43,7 @@ class Signals:
         if not (self.received and signum in WARNINGS):
             self.received = signum
 
-    def __enter__(self) -> "Signals":
+    def __enter__(self) -> Signals:
         signums = [signal.SIGINT, signal.SIGTERM, *WARNINGS]
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
             signums.append(signal.SIGHUP)

@@ -44,7 +44,7 @@ def parse_number(cell: str, decimal: str = ".") -> Number | None:
         if re.search(r"[\d.][ij]\)?$", cell):
             return complex(re.sub(r" ?([-+]) ?", r"\1", cell).replace("i", "j").replace("+-", "-"))
         return float(re.sub(r"(?<=[\d.])[dD](?=[-+]\d)", "e", cell))  # Fortran writes 1.0D+00
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 
@@ -89,7 +89,7 @@ class Dialect:
     certain: bool  # of the decimal mark: the user named it, or the first lines use one
 
     @classmethod
-    def of(cls, lines: Sequence[str], decimal: str | None = None) -> "Dialect":
+    def of(cls, lines: Sequence[str], decimal: str | None = None) -> Dialect:
         """The dialect in which most of these lines are numbers. `csv.Sniffer` takes decimal commas for delimiters."""
         lines = [line[:_LINE_SAMPLE] for line in lines if not COMMENT.match(line)]
 

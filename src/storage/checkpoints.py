@@ -54,7 +54,7 @@ class Checkpoint:
             raise UserError(f"could not write {path} ({cause}); the last checkpoint is intact") from error
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
+    def load(cls, path: Path) -> Checkpoint:
         content = _read(path)
         if isinstance(content, dict) and {"params", "encoder", "decoder"} <= content.keys():
             return _from_lawt(content)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from ..config.optimizer import OptimizerSpec
-from .matrix_optimizer import MatrixOptimizer
+from .soap import Soap
 
 _NAMES = ("SGD", "Adagrad", "Adadelta", "Adamax", "ASGD", "RMSprop", "Rprop")
 _OTHERS = {name.lower(): getattr(torch.optim, name) for name in _NAMES}
@@ -21,7 +21,7 @@ def build_optimizer(spec: OptimizerSpec, model: nn.Module) -> torch.optim.Optimi
             {"params": [p for p in model.parameters() if (p not in tables) == matrix], "matrix": matrix}
             for matrix in (True, False)
         ]
-        return MatrixOptimizer(groups, values["lr"])
+        return Soap(groups, values["lr"])
     parameters = [p for p in model.parameters() if p.requires_grad]
     if "beta1" in values:
         values["betas"] = values.pop("beta1"), values.pop("beta2")

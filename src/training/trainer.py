@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..data.datasets import Sets
+from ..data.sources import Position, Source, Update
 from ..envs.base import Environment
 from ..evaluation.metrics import flat_metrics
 from ..evaluation.scoring import judge
@@ -20,10 +22,8 @@ from ..runtime.signals import Interrupted, Signals
 from ..storage.checkpoints import Checkpoint
 from ..storage.runs import Run
 from ..utils import UserError, log
-from .datasets import Sets
 from .monitor import Monitor
 from .optimizers import restore_optimizer
-from .sources import Position, Source, Update
 from .updater import Updater
 
 WINDOW = 50  # updates between looks at the loss, each of which waits for the device

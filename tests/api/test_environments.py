@@ -6,8 +6,8 @@ import scipy.linalg
 import torch
 
 import src
-from src.training.datasets import Synthetic
-from src.training.sources import Lanes
+from src.data.datasets import Synthetic
+from src.data.sources import Lanes
 from src.utils import UserError
 
 CASES = [

@@ -15,12 +15,12 @@ from src.api.settings import resolve
 from src.api.training import run_training
 from src.commands import main
 from src.config import NEEDLESS
-from src.envs.presentation import Presentation, problem_of
+from src.data import token_files
+from src.data.datasets import read_tokens
+from src.envs.tokens.presentation import Presentation, problem_of
 from src.evaluation.scoring import inference
 from src.linalg import Samples
-from src.storage import token_files
 from src.storage.checkpoints import Checkpoint
-from src.training.datasets import read_tokens
 from src.utils import UserError
 
 THESIS = """

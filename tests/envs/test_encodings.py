@@ -4,8 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from src.envs.encodings import parse_encoding
-from src.envs.vocabulary import END, Vocabulary
+from src.envs.tokens.encodings import parse_encoding
+from src.envs.tokens.vocabulary import END, Vocabulary
 from src.utils import UserError
 
 NAMES = ["P10", "P1000", "B1999", "FP15", "float,5,1000", "float,2,2", "float,0,10", "floatsymbol,3", "FP15,1,5"]

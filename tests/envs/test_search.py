@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from src.envs import code_words
-from src.envs.code_words import best_words, intervals, rank
-from src.envs.encodings import parse_encoding
-from src.envs.search import beam_search
+from src.envs.tokens import code_words
+from src.envs.tokens.code_words import best_words, intervals, rank
+from src.envs.tokens.encodings import parse_encoding
+from src.envs.tokens.search import beam_search
 from src.experiments.bench.setup import fresh
 from src.linalg import Samples
 from src.model.mixture import Mixture

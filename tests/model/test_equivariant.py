@@ -4,7 +4,7 @@ import sympy
 import torch
 
 from src.model.equivariant import EquivariantNet, characteristic_terms
-from src.training.matrix_optimizer import MatrixOptimizer
+from src.training.soap import Soap
 
 OUTPUTS = ["matrix", "values", "roots"]
 
@@ -94,7 +94,7 @@ def test_learns(output, reference):
 
     torch.manual_seed(0)
     net, steps = EquivariantNet(output, width=24, layers=2, scale=1.0, points=8), 300
-    optimizer = MatrixOptimizer(net.parameters(), lr=0.01)
+    optimizer = Soap(net.parameters(), lr=0.01)
     for step in range(steps):
         optimizer.param_groups[0]["lr"] = 0.01 * min(step / 20, 1 - step / steps)
         optimizer.zero_grad()

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...api.model import Model
 from ...config import Flags, takes
-from ...training.datasets import Synthetic
+from ...data.datasets import Synthetic
 from ...training.updater import Updater
 from . import SIZES, Row, seconds
 from .setup import fresh, writing_to_the_limit

@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 import torch
 
+from ...data.sources import Lanes, Position
 from ...envs.numeric import SLACK, TokenEnvironment
 from ...evaluation.scoring import judge
 from ...evaluation.summary import summarise
 from ...model.token_transformer import TokenTransformer
-from ...training.sources import Lanes, Position
 from ...training.updater import Updater
 from . import Row, plain, seconds
 from .setup import fresh, writing_to_the_limit

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
-from ...envs.vocabulary import END, PAD
+from ...envs.tokens.vocabulary import END, PAD
 from ...model.attention import Cache
 from ...model.token_transformer import TokenTransformer
 

@@ -10,10 +10,10 @@ from torch import nn
 
 from ...api.model import Model, build, environment
 from ...api.settings import resolve
-from ...envs.vocabulary import END
+from ...data.datasets import Synthetic
+from ...envs.tokens.vocabulary import END
 from ...model.token_transformer import TokenTransformer
 from ...runtime.machine import Machine
-from ...training.datasets import Synthetic
 from ...utils import log
 
 

@@ -40,7 +40,7 @@ class Chart:
     panels: dict[str, list[Series]] = field(default_factory=dict)
     ticks: Sequence[str] = ()  # the names of x = 0, 1, ... in bars and heat maps
 
-    def trimmed(self) -> "Chart":
+    def trimmed(self) -> Chart:
         """No more than can be read."""
         panels = dict(list(self.panels.items())[:MAX_PANELS])
         kept = list(dict.fromkeys(series.label for panel in panels.values() for series in panel))[:MAX_SERIES]

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from ...config import ENVIRONMENTS, Flags
-from ...envs.encodings import SHORT_NAMES
+from ...envs.tokens.encodings import SHORT_NAMES
 from ...evaluation.summary import wilson
 from ...linalg import OPERATIONS
 from .records import Record, Result, Shares
@@ -23,7 +23,7 @@ _OPERATION = ("operation", "function", "p", "complex_targets")
 _ORDER = {name: index for index, name in enumerate([*OPERATIONS, *ENVIRONMENTS, *SHORT_NAMES])}
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

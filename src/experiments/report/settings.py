@@ -8,7 +8,7 @@ from ...config import ENVIRONMENTS, FLAGS, DataConfig, EvalConfig, Flags, pick, 
 from ...config.defaults import recipe
 from ...config.flag import convert
 from ...config.lawt import OWN_OPERATIONS
-from ...envs.encodings import SHORT_NAMES, long_form
+from ...envs.tokens.encodings import SHORT_NAMES, long_form
 
 LAWT = "LAWT"  # stands for the environment of a run that LAWT itself made
 ENCODINGS = ("input_encoding", "output_encoding")

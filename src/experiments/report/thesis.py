@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from ...config import Flags
-from ...envs.encodings import SHORT_NAMES
+from ...envs.tokens.encodings import SHORT_NAMES
 from .records import Shares
 from .settings import DATA_FILES, ENCODINGS, LAWT
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from ..envs.base import Batch, Environment
 from ..linalg import Problem, Samples
-from ..storage.token_files import TokenFile
 from ..utils import stream
+from .token_files import TokenFile
 
 CHUNK_ENTRIES = 2**20
 CHUNK_BATCHES = 64
@@ -83,7 +83,7 @@ class Source(ABC):
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def updates(self, start: Position, workers: int) -> Generator[tuple[Update, Position], None, None]:
+    def updates(self, start: Position, workers: int) -> Generator[tuple[Update, Position]]:
         """Each update from `start` on, with the position after it."""
         for index, chunk in enumerate(self._chunks(start.chunk, workers), start.chunk):
             for step in range(round(start.done * len(chunk)) if index == start.chunk else 0, len(chunk)):

@@ -11,7 +11,7 @@ from torch.optim.optimizer import ParamsT
 MAX_SIDE = 1024  # Longer sides are not rotated: their factors would cost more than they save.
 
 
-class MatrixOptimizer(torch.optim.Optimizer):
+class Soap(torch.optim.Optimizer):
     """Adam in the eigenbases of each weight matrix's gradient covariances (SOAP, Vyas et al., arXiv:2409.11321).
 
     A parameter of two or more dimensions is a matrix with one row per leading index. Vectors, and all parameters

@@ -15,14 +15,12 @@ from ..linalg import Samples
 from ..utils import UserError
 
 if TYPE_CHECKING:
-    from ..envs.presentation import Presentation
+    from ..envs.tokens.presentation import Presentation
 
 BLOCK_BYTES = 2**22
 
 
-def write_samples(
-    path: Path, tokens: "Presentation", chunks: Iterable[list[Samples]], rng: np.random.Generator
-) -> None:
+def write_samples(path: Path, tokens: Presentation, chunks: Iterable[list[Samples]], rng: np.random.Generator) -> None:
     """Write a new file in place, so that stopping keeps what is done.
 
     Each chunk's shapes and tasks are shuffled together, so any stretch of the file is a fair sample.
@@ -33,13 +31,13 @@ def write_samples(
             for group in groups:
                 inputs = tokens.vocabulary.text(tokens.input_ids(group.task, group.inputs))
                 targets = tokens.vocabulary.text(tokens.target_ids(group.task, group.targets))
-                lines += map("{}\t{}\n".format, inputs, targets)
+                lines += map("{}\t{}\n".format, inputs, targets, strict=False)
             file.write("".join(lines[index] for index in rng.permutation(len(lines))))
             file.flush()
 
 
 class TokenFile:
-    def __init__(self, path: str | Path, tokens: "Presentation", max_lines: int = -1) -> None:
+    def __init__(self, path: str | Path, tokens: Presentation, max_lines: int = -1) -> None:
         self.path, self.tokens = Path(path), tokens
         self._tasks = {tokens.letter(task): task for task in tokens.operations}
         with self.path.open("rb") as file:

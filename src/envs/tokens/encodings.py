@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..utils import UserError
+from ...utils import UserError
 
 MAX_PRECISION = 14  # float64 holds 15 digits
 MAX_WORDS = 3_000_000
@@ -206,7 +206,7 @@ def parse_encoding(name: str) -> Encoding:
         if not 0 <= numbers[0] <= MAX_PRECISION:
             raise ValueError(f"the precision must be from 0 to {MAX_PRECISION}")
         return ENCODINGS[family](*numbers)
-    except (KeyError, IndexError, TypeError):
+    except KeyError, IndexError, TypeError:
         forms = "float,PRECISION,BASE; floatsymbol,PRECISION; FP15,PRECISION,EXPONENTS"
         raise UserError(f"unknown encoding {name!r}: use {', '.join(SHORT_NAMES)} or a long form ({forms})") from None
     except ValueError as error:

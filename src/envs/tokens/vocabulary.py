@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..utils import UserError
+from ...utils import UserError
 from .encodings import MAX_WORDS, Encoding, Kind, shift
 
 END, PAD = 0, 1  # END also opens a sequence

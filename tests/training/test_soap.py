@@ -2,7 +2,7 @@ import io
 
 import torch
 
-from src.training.matrix_optimizer import MAX_SIDE, MatrixOptimizer
+from src.training.soap import MAX_SIDE, Soap
 
 SHAPES = [(6, 4), (6, 4), (4, 6), (3, 2, 2, 2), (1, 5), (MAX_SIDE + 1, 2), (5,), (5,), ()]
 
@@ -25,27 +25,27 @@ def test_vectors_and_plain_groups_follow_adamw():
     ours, theirs = parameters([(6, 4), (5,), ()]), parameters([(6, 4), (5,), ()])
     settings = {"lr": 0.01, "betas": (0.9, 0.99), "eps": 1e-12, "weight_decay": 0.1}
     groups = [{"params": ours[:1], "matrix": False}, {"params": ours[1:]}]
-    descend([MatrixOptimizer(groups, **settings)], ours, range(30))
+    descend([Soap(groups, **settings)], ours, range(30))
     descend([torch.optim.AdamW(theirs, **settings)], theirs, range(30))
     torch.testing.assert_close(ours, theirs)
 
 
 def test_stacking_does_not_couple_parameters():
     together, apart = parameters([(4, 4)] * 3), parameters([(4, 4)] * 3)
-    descend([MatrixOptimizer(together, 0.01)], together, range(45))
-    descend([MatrixOptimizer([p], 0.01) for p in apart], apart, range(45))
+    descend([Soap(together, 0.01)], together, range(45))
+    descend([Soap([p], 0.01) for p in apart], apart, range(45))
     torch.testing.assert_close(together, apart)
 
 
 def test_resumes_bit_for_bit():
     straight, first = parameters(), parameters()
-    descend([MatrixOptimizer(straight, 0.01)], straight, range(50))
-    optimizer, file = MatrixOptimizer(first, 0.01), io.BytesIO()
+    descend([Soap(straight, 0.01)], straight, range(50))
+    optimizer, file = Soap(first, 0.01), io.BytesIO()
     descend([optimizer], first, range(27))
     torch.save(optimizer.state_dict(), file)
     file.seek(0)
     second = [p.detach().clone().requires_grad_() for p in first]
-    optimizer = MatrixOptimizer(second, 0.01)
+    optimizer = Soap(second, 0.01)
     optimizer.load_state_dict(torch.load(file, weights_only=True))
     descend([optimizer], second, range(27, 50))
     torch.testing.assert_close(second, straight, rtol=0, atol=0)
@@ -53,7 +53,7 @@ def test_resumes_bit_for_bit():
 
 def test_missing_gradients_zero_gradients_and_a_zero_rate_move_nothing():
     params = parameters([(6, 4)] * 3 + [(5,)])
-    optimizer = MatrixOptimizer(params, 0.01)
+    optimizer = Soap(params, 0.01)
     params[1].grad = torch.zeros_like(params[1])
     descend([optimizer], params[2:3], range(25))
     unmoved = [torch.equal(p, start) for p, start in zip(params, parameters([(6, 4)] * 3 + [(5,)]), strict=True)]
@@ -78,4 +78,4 @@ def test_beats_adam_on_an_ill_conditioned_regression():
             optimizer.step()
         return loss.item()
 
-    assert final_loss(MatrixOptimizer) < final_loss(torch.optim.Adam) / 10
+    assert final_loss(Soap) < final_loss(torch.optim.Adam) / 10

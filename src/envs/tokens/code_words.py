@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..model.attention import Cache
-from ..model.mixture import Mixture
-from ..model.number_transformer import Encoded, NumberTransformer
-from .base import LARGEST, as_tensor
+from ...model.attention import Cache
+from ...model.mixture import Mixture
+from ...model.number_transformer import Encoded, NumberTransformer
+from ..base import LARGEST, as_tensor
 from .encodings import Encoding
 from .search import beam_search
 

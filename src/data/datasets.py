@@ -10,13 +10,13 @@ import numpy as np
 
 from ..config import Config
 from ..envs.base import Domain, Environment, shape_of
-from ..envs.presentation import Presentation, problem_of
+from ..envs.tokens.presentation import Presentation, problem_of
 from ..evaluation.reference import compute
 from ..linalg import Samples
 from ..storage.matrices import open_matrices
-from ..storage.token_files import TokenFile
 from ..utils import UserError, log, stream
 from .sources import FileSource, FixedSource, Lanes, Source, StreamSource
+from .token_files import TokenFile
 
 Sets = dict[str, list[Samples]]
 

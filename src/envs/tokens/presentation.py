@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..config import Config, takes
-from ..linalg import Operation, Problem, Samples
-from ..linalg.batch import largest
-from ..utils import UserError
+from ...config import Config, takes
+from ...linalg import Operation, Problem, Samples
+from ...linalg.batch import largest
+from ...utils import UserError
 from .encodings import Encoding, parse_encoding
 from .vocabulary import Vocabulary
 
