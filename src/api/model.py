@@ -15,9 +15,9 @@ from ..envs import environment_class
 from ..envs.base import Domain, Environment, shape_of
 from ..envs.regression import RegressionEnvironment
 from ..envs.sequence import Generated, SequenceEnvironment
-from ..evaluation.reference import check_inputs
 from ..evaluation.scoring import inference, slices
 from ..linalg import Problem, Samples
+from ..linalg.reference import check_inputs
 from ..runtime.machine import Machine
 from ..runtime.ranks import Ranks
 from ..storage.checkpoints import Checkpoint, find_checkpoint

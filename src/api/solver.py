@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..config import DataConfig
-from ..evaluation import reference
-from ..linalg import Problem
+from ..linalg import Problem, reference
 from ..utils import UserError
 
 

@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.reference import Solver
     from ..linalg import Problem
+    from ..linalg.reference import Solver
 
     if args.operation == "cotraining":
         raise UserError("cotraining mixes several operations: name one of them with --operation")

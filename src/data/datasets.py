@@ -11,8 +11,8 @@ import numpy as np
 from ..config import Config
 from ..envs.base import Domain, Environment, shape_of
 from ..envs.tokens.presentation import Presentation, problem_of
-from ..evaluation.reference import compute
 from ..linalg import Samples
+from ..linalg.reference import compute
 from ..storage.matrices import open_matrices
 from ..utils import UserError, log, stream
 from .sources import FileSource, FixedSource, Lanes, Source, StreamSource

@@ -6,8 +6,8 @@ import pytest
 
 from src.commands import main
 from src.config import DataConfig
-from src.evaluation.reference import check_inputs
 from src.linalg import Problem
+from src.linalg.reference import check_inputs
 from src.utils import UserError
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..linalg import Operation
-from ..linalg.operation import ASYMMETRY
 from ..storage.matrices import check_entries
 from ..utils import UserError
+from .operation import ASYMMETRY, Operation
 
 
 def check_inputs(operation: Operation, x: np.ndarray, first_index: int = 0) -> None:
