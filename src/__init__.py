@@ -11,8 +11,8 @@ lazy from .api.evaluation import evaluate
 lazy from .api.model import Model, load
 lazy from .api.solver import compute
 lazy from .api.training import train
-lazy from .linalg import register_operation
+lazy from .linalg import register_family, register_operation
 lazy from .utils import UserError
 
 __version__ = "0.1.0"
-__all__ = ["Model", "UserError", "compute", "evaluate", "load", "register_operation", "train"]
+__all__ = ["Model", "UserError", "compute", "evaluate", "load", "register_family", "register_operation", "train"]

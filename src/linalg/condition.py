@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .batch import Array, Solver, frobenius, largest, unit_scale
+from .batch import Array, RealPart, Solver, frobenius, largest, unit_scale
 from .spectral import MAX_AMPLIFICATION, eigensystem
 
 Condition = Callable[[Array], Array]
@@ -14,8 +14,11 @@ EXACT_UP_TO = 5  # larger matrices get a lower bound from power iteration
 ITERATIONS = 20
 
 
-def of_function(solve: Solver, scalar: Scalar | None = None) -> Condition:
+def of_function(solver: Callable[[Array], Array | RealPart], scalar: Scalar | None = None) -> Condition:
     """The condition number of a matrix function, quicker given the scalar function and its derivative."""
+
+    def solve(x: Array) -> Array:
+        return solver(x).real
 
     def condition(x: Array) -> Array:
         y = solve(x)

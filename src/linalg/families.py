@@ -1,95 +1,121 @@
-"""Families of square matrices, each built from a batch of independent entries."""
+"""The built-in families of square matrices, at the scale c = 1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from .batch import Array, diagonal, mirror
+from .laws import EIGEN_DISTRIBUTIONS, GENERATORS
+from .registry import BUILT_IN_FAMILIES, FAMILIES, register_family
+
+MARGIN = 0.01  # on the diagonal: it keeps a matrix definite when its entries are rounded to three digits
 
 
-@dataclass(frozen=True)
-class Source:
-    """What a family is built from."""
+def _register(name: str, build: Callable[..., Array], flags: tuple[str, ...] = (), **options: bool) -> None:
+    """Register the family that `build(rng, entries)` makes from (B, n, n) independent entries of --generator."""
 
-    rng: np.random.Generator
-    entries: Array  # (B, n, n), independent, from --generator
-    scale: Array  # (B, 1, 1), each matrix's c
-    bandwidth: int
+    def draw(rng: Generator, count: int, n: int, generator: str, **values: Any) -> Array:
+        return build(rng, GENERATORS[generator](rng, (count, n, n)), **values)
 
-    @property
-    def offsets(self) -> Array:
-        """(n, n): row minus column."""
-        index = np.arange(self.entries.shape[1])
-        return index[:, None] - index
+    register_family(name, draw, flags=("generator", *flags), **options)
 
 
-def _wigner(source: Source) -> Array:
-    return (source.entries + source.entries.mT) / np.sqrt(2)
+def _offsets(entries: Array) -> Array:
+    """(n, n): row minus column."""
+    index = np.arange(entries.shape[1])
+    return index[:, None] - index
 
 
-def _orthogonal(source: Source) -> Array:
+def _symmetric(rng: Generator, entries: Array, eigen_distribution: str) -> Array:
+    laws = [EIGEN_DISTRIBUTIONS[name.strip()] for name in eigen_distribution.split(",")]
+    choice = rng.integers(len(laws), size=len(entries))
+    for index, law in enumerate(laws):
+        entries[choice == index] = law(rng, entries[choice == index])
+    return mirror(entries)
+
+
+def _skew_symmetric(rng: Generator, entries: Array) -> Array:
+    lower = np.tril(entries, -1)
+    return lower - lower.mT
+
+
+def _orthogonal(rng: Generator, shape: tuple[int, ...]) -> Array:
     """Haar measure: QR of a normal matrix, with R's diagonal made positive."""
-    q, r = np.linalg.qr(source.rng.normal(size=source.entries.shape))
+    q, r = np.linalg.qr(rng.normal(size=shape))
     return q * np.sign(diagonal(r))[:, None]
 
 
-def _toeplitz(source: Source) -> Array:
-    count, n, _ = source.entries.shape
-    return source.entries.reshape(count, n * n)[:, source.offsets + n - 1]
+def _covariance(rng: Generator, count: int, n: int, condition_number: float) -> Array:
+    """The eigenvalues are 1, 1 / condition_number, and log-uniform between the two."""
+    exponents = rng.random((count, 1, n))
+    exponents[:, :, -1] = 1
+    exponents[:, :, 0] = 0
+    q = _orthogonal(rng, (count, n, n))
+    return mirror((q * condition_number**-exponents) @ q.mT)
 
 
-def _circulant(source: Source) -> Array:
-    return source.entries[:, 0][:, source.offsets % source.entries.shape[1]]
+def _toeplitz(rng: Generator, entries: Array) -> Array:
+    count, n, _ = entries.shape
+    return entries.reshape(count, n * n)[:, _offsets(entries) + n - 1]
 
 
-def _stochastic(source: Source) -> Array:
-    weights = np.abs(source.entries)
+def _circulant(rng: Generator, entries: Array) -> Array:
+    return entries[:, 0][:, _offsets(entries) % entries.shape[1]]
+
+
+def _stochastic(rng: Generator, entries: Array) -> Array:
+    weights = np.abs(entries)
     return weights / weights.sum(axis=2, keepdims=True)
 
 
-def _band(source: Source) -> Array:
+def _rate(rng: Generator, entries: Array) -> Array:
+    """The generator of a Markov chain: rates off the diagonal, and rows that sum to zero."""
+    rates = np.abs(entries)
+    diagonal(rates)[:] = 0
+    diagonal(rates)[:] = -rates.sum(axis=2)
+    return rates
+
+
+def _band(rng: Generator, entries: Array, bandwidth: int) -> Array:
     """A drawn bandwidth is from 1 to n - 2, so that the matrix is neither diagonal nor full where n allows."""
-    count, n, _ = source.entries.shape
-    width = source.bandwidth if source.bandwidth >= 0 else source.rng.integers(1, max(n - 1, 2), (count, 1, 1))
-    return np.where(np.abs(source.offsets) <= width, source.entries, 0.0)
+    count, n, _ = entries.shape
+    width = bandwidth if bandwidth >= 0 else rng.integers(1, max(n - 1, 2), (count, 1, 1))
+    return np.where(np.abs(_offsets(entries)) <= width, entries, 0.0)
 
 
-def _positive_definite(source: Source) -> Array:
-    """The shift keeps the matrix definite when its entries are rounded to three digits."""
-    m, n = source.entries / source.scale, source.entries.shape[1]
-    return mirror(source.scale * (m @ m.mT / n + np.eye(n) / 100))
+def _positive_definite(rng: Generator, entries: Array) -> Array:
+    n = entries.shape[1]
+    return mirror(entries @ entries.mT / n + MARGIN * np.eye(n))
 
 
-def _z_matrix(source: Source) -> Array:
-    return np.where(source.offsets == 0, source.entries, -np.abs(source.entries))
+def _z_matrix(rng: Generator, entries: Array) -> Array:
+    return np.where(_offsets(entries) == 0, entries, -np.abs(entries))
 
 
-def _m_matrix(source: Source) -> Array:
+def _m_matrix(rng: Generator, entries: Array) -> Array:
     """A Z-matrix with Av > 0 for some v > 0, which characterises the non-singular M-matrices."""
-    size = np.abs(source.entries)
-    v = source.rng.uniform(0.5, 1, (*size.shape[:2], 1))
-    return np.where(source.offsets == 0, size @ v / v + source.scale / 100, -size)
+    size = np.abs(entries)
+    v = rng.uniform(0.5, 1, (*size.shape[:2], 1))
+    return np.where(_offsets(entries) == 0, size @ v / v + MARGIN, -size)
 
 
-def _h_matrix(source: Source) -> Array:
-    return np.copysign(_m_matrix(source), source.entries)
-
-
-def _p_matrix(source: Source) -> Array:
+def _p_matrix(rng: Generator, entries: Array) -> Array:
     """xᵀAx > 0 makes every principal minor positive, and scaling the rows by positive numbers keeps them so."""
-    skew = np.triu(source.rng.uniform(-0.5, 0.5, source.entries.shape), 1) * source.scale
-    return (_positive_definite(source) + skew - skew.mT) * source.rng.uniform(0.5, 1, (*skew.shape[:2], 1))
+    upper = np.triu(rng.uniform(-0.5, 0.5, entries.shape), 1)
+    row_scales = rng.uniform(0.5, 1, (*entries.shape[:2], 1))
+    return (_positive_definite(rng, entries) + upper - upper.mT) * row_scales
 
 
-def _hadamard(source: Source) -> Array:
+def _hadamard(rng: Generator, entries: Array) -> Array:
     """One Hadamard matrix with its rows and columns shuffled and negated at random."""
-    count, n, _ = source.entries.shape
+    count, n, _ = entries.shape
     base = hadamard(n)
     assert base is not None
-    rows, columns = source.rng.random((2, count, n)).argsort(axis=2)
-    left, right = source.rng.choice([-1.0, 1.0], (2, count, n))
+    rows, columns = rng.random((2, count, n)).argsort(axis=2)
+    left, right = rng.choice([-1.0, 1.0], (2, count, n))
     return left[:, :, None] * base[rows[:, :, None], columns[:, None]] * right[:, None]
 
 
@@ -121,21 +147,22 @@ def _conference(q: int) -> Array | None:
     return result
 
 
-FAMILIES: dict[str, Callable[[Source], Array]] = {
-    "general": lambda source: source.entries,
-    "symmetric": lambda source: mirror(source.entries),
-    "wigner": _wigner,
-    "positive_definite": _positive_definite,
-    "orthogonal": _orthogonal,
-    "toeplitz": _toeplitz,
-    "hankel": lambda source: _toeplitz(source)[:, :, ::-1],
-    "circulant": _circulant,
-    "stochastic": _stochastic,
-    "band": _band,
-    "z_matrix": _z_matrix,
-    "m_matrix": _m_matrix,
-    "h_matrix": _h_matrix,
-    "p_matrix": _p_matrix,
-    "hadamard": _hadamard,
-}
-SYMMETRIC_FAMILIES = ("symmetric", "wigner", "positive_definite", "hankel")
+_register("general", lambda rng, entries: entries, scaled=True)
+_register("symmetric", _symmetric, ("eigen_distribution",), symmetric=True, scaled=True)
+_register("skew_symmetric", _skew_symmetric, scaled=True)
+_register("wigner", lambda rng, entries: (entries + entries.mT) / np.sqrt(2), symmetric=True, scaled=True)
+_register("positive_definite", _positive_definite, symmetric=True, scaled=True)
+register_family("covariance", _covariance, flags=("condition_number",), symmetric=True, scaled=True)
+_register("orthogonal", lambda rng, entries: _orthogonal(rng, entries.shape))
+_register("toeplitz", _toeplitz, scaled=True)
+_register("hankel", lambda rng, entries: _toeplitz(rng, entries)[:, :, ::-1], symmetric=True, scaled=True)
+_register("circulant", _circulant, scaled=True)
+_register("stochastic", _stochastic)
+_register("rate", _rate, scaled=True)
+_register("band", _band, ("bandwidth",), scaled=True)
+_register("z_matrix", _z_matrix, scaled=True)
+_register("m_matrix", _m_matrix, scaled=True)
+_register("h_matrix", lambda rng, entries: np.copysign(_m_matrix(rng, entries), entries), scaled=True)
+_register("p_matrix", _p_matrix, scaled=True)
+_register("hadamard", _hadamard)
+BUILT_IN_FAMILIES.update(FAMILIES)

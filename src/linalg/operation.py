@@ -44,8 +44,10 @@ class Operation:
     identities: checks.Check = checks.nothing
     conditioning: Callable[[Array], Array] | None = None
     surely_not_real: Solver | None = None  # a cheap (B,) mask that saves labelling what will be rejected
-    undefined: str = "its result overflows"
-    real_part: bool = False
+    singularity: Solver | None = None  # the distance from complex points to where the function is not analytic
+    undefined: str = "its result overflows or is undefined"
+    flags: tuple[str, ...] = ()  # those that it reads
+    complex_targets: str = "reject"
     complex_input: bool = False
 
     def output_shape(self, r: int, c: int) -> Shape:
@@ -129,6 +131,16 @@ class Operation:
                 result[solved] = in_chunks(self.conditioning, x[solved], CHUNK_ENTRIES // x[0].size)
         return result
 
+    def singularity_distance(self, x: Array) -> Array | None:
+        """(B,) distances from each spectrum to the function's pole, jump or branch cut; None if it has no known one."""
+        if self.singularity is None:
+            return None
+        x = self._read(x)
+        finite = np.isfinite(largest(x))
+        distance = np.full(len(x), np.nan)
+        distance[finite] = self.singularity(np.linalg.eigvals(x[finite])).min(axis=1)
+        return distance
+
     def _read(self, x: Array) -> Array:
         x = np.asarray(x)
         if x.ndim != 3:
@@ -148,7 +160,7 @@ class Operation:
             x = np.where(status[:, None, None], np.eye(*x.shape[1:]), x)
         y = self.solver(x)
         status[(status == Status.SOLVED) & ~np.isfinite(largest(y.real))] = Status.UNDEFINED
-        if isinstance(y, RealPart) and not self.real_part:
+        if isinstance(y, RealPart) and self.complex_targets != "real_part":
             status[(status == Status.SOLVED) & y.not_real] = Status.NOT_REAL
         y = y.real + 0.0  # a copy, without negative zeros
         y[status != Status.SOLVED] = np.nan

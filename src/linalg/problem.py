@@ -11,10 +11,10 @@ import numpy as np
 from ..config.data import DataConfig
 from ..utils import UserError
 from .batch import Array, in_chunks
-from .distribution import Distribution
-from .families import SYMMETRIC_FAMILIES, hadamard
+from .distribution import Distribution, family_of
+from .families import hadamard
 from .operation import CHUNK_ENTRIES, Operation, Shape, Status
-from .registry import build_operations
+from .registry import FAMILIES, build_operations
 
 MIN_YIELD = 0.002  # a distribution that keeps fewer of its draws is refused
 MAX_ENTRIES = 2**20  # drawn at once
@@ -54,7 +54,10 @@ class Problem:
         self.config = config
         self.operations = build_operations(config)
         self._distribution = Distribution(config)
-        _refuse_ignored_flags(config, list(self.operations.values()))
+        for flag, message in _ignored_flags(config, self.operations).items():
+            raise IgnoredFlag(flag, message)
+        if any(operation.symmetric for operation in self.operations.values()):
+            _require_symmetric_family(config)
         shapes = {name: _input_shapes(config, operation) for name, operation in self.operations.items()}
         self._shapes = [(name, *shape) for name in shapes for shape in shapes[name]]
         self._weights = np.array([1 / len(shapes) / len(shapes[name]) for name, _, _ in self._shapes])
@@ -75,7 +78,7 @@ class Problem:
         return list(self._shapes)
 
     def notes(self) -> list[str]:
-        """What a run should say about flags that are accepted, but do not act as a LAWT user may expect."""
+        """What a run should say about flags that are accepted, but do not act as a user may expect."""
         config, notes = self.config, []
         if config.generator == "gaussian":
             notes.append("--generator gaussian draws normal entries; the thesis's code drew uniform ones for it")
@@ -83,6 +86,11 @@ class Problem:
             notes.append(f"--force_dim has no effect, because {config.operation} takes square matrices only")
         if config.sigma not in (0, DataConfig.sigma) and not config.noisy_input:
             notes.append("--sigma has no effect without --noisy_input true")
+        family = FAMILIES[config.matrix_type]
+        if config.generator != DataConfig.generator and "generator" not in family.flags:
+            notes.append(f"--generator has no effect on --matrix_type {config.matrix_type}")
+        if config.max_input_coeff != DataConfig.max_input_coeff and not family.scaled:
+            notes.append(f"--max_input_coeff does not scale --matrix_type {config.matrix_type}")
         return notes
 
     @property
@@ -139,7 +147,7 @@ class Problem:
         # The margin usually saves another round, which costs as much as a few hundred small matrices.
         size = ceil((missing + 2 * missing**0.5) * drawn / max(kept, 1)) if drawn else missing
         size = min(size, MAX_ENTRIES // (shape[0] * shape[1]), max(_patience(shape), 100 * kept))
-        x = self._distribution.draw(rng, (size, *shape), operation.symmetric)
+        x = self._distribution.draw(rng, (int(size), *shape), operation.symmetric)
         if operation.surely_not_real and self.config.complex_targets == "reject":
             x = x[~in_chunks(operation.surely_not_real, x, CHUNK_ENTRIES // x[0].size)]
         y, status = operation.label(x)
@@ -206,38 +214,49 @@ def _input_shapes(config: DataConfig, operation: Operation) -> list[Shape]:
     return [(r, {"A": c, "AB": 2 * c, "Av": c + 1}[operation.operands]) for r, c in shapes]
 
 
-def _refuse_ignored_flags(config: DataConfig, operations: list[Operation]) -> None:
-    """A flag that was changed must change the problem. LAWT's scripts pass --sigma and --force_dim regardless."""
-    names = {operation.name for operation in operations}
-    family, any_shape = config.matrix_type, any(not operation.square for operation in operations)
-    symmetric = any(operation.symmetric for operation in operations)
+def ignored_flags(config: DataConfig) -> dict[str, str]:
+    """The flags that were changed but would not change the problem, each with a message that says what it needs.
+
+    Flags that LAWT's scripts or an environment's defaults set regardless get `Problem.notes` instead.
+    """
+    return _ignored_flags(config, build_operations(config))
+
+
+def _ignored_flags(config: DataConfig, operations: dict[str, Operation]) -> dict[str, str]:
+    any_shape = any(not operation.square for operation in operations.values())
+    one_matrix = all(operation.operands == "A" for operation in operations.values())
+    takes_family = one_matrix and not (any_shape and (config.rectangular or config.force_dim))
+    matrix_type = config.matrix_type if takes_family else "general"
+    read = {flag for operation in operations.values() for flag in family_of(matrix_type, operation.symmetric).flags}
+    read |= {flag for operation in operations.values() for flag in operation.flags}
     needs = {
-        "function": ("matrix_function" in names, "--operation matrix_function"),
-        "p": ("matrix_fractional_power" in names, "--operation matrix_fractional_power"),
+        "matrix_type": (takes_family, "an operation on one square matrix, without --rectangular or --force_dim"),
+        "function": (False, "--operation matrix_function"),
+        "p": (False, "--operation matrix_fractional_power"),
+        "classic_eval": (False, "--operation invert_matrix or syminverse"),
+        "bandwidth": (False, "--matrix_type band"),
+        "condition_number": (False, "--matrix_type covariance"),
+        "eigen_distribution": (
+            False,
+            "--matrix_type symmetric, or a symmetric operation such as eigenvalues with no other --matrix_type",
+        ),
         "cotraining_tasks": (config.operation == "cotraining", "--operation cotraining"),
-        "classic_eval": (bool(names & {"invert_matrix", "syminverse"}), "--operation invert_matrix or syminverse"),
         "complex_input": (
-            names == {"singularvalues"} and family == "general",
+            config.operation == "singularvalues" and matrix_type == "general",
             "--operation singularvalues and --matrix_type general",
         ),
-        "bandwidth": (family == "band", "--matrix_type band"),
         "rectangular": (any_shape, "an operation that takes rectangular matrices"),
         "first_dimension": (config.force_dim, "--force_dim true"),
         "second_dimension": (config.force_dim, "--force_dim true"),
-        "eigen_distribution": (
-            family == "symmetric" or (symmetric and family == "general"),
-            "--matrix_type symmetric, or a symmetric operation such as eigenvalues with no other --matrix_type",
-        ),
-        "matrix_type": (
-            all(operation.operands == "A" for operation in operations)
-            and not (any_shape and (config.rectangular or config.force_dim)),
-            "an operation on one square matrix, without --rectangular or --force_dim",
-        ),
     }
-    for name, (used, need) in needs.items():
-        if not used and getattr(config, name) != getattr(DataConfig, name):
-            raise IgnoredFlag(name, f"--{name} {getattr(config, name)} would have no effect: it needs {need}")
-    if symmetric and family not in ("general", *SYMMETRIC_FAMILIES):
-        raise UserError(
-            f"{config.operation} needs symmetric input, so --matrix_type {', '.join(SYMMETRIC_FAMILIES)}, not {family}"
-        )
+    return {
+        name: f"--{name} {getattr(config, name)} would have no effect: it needs {need}"
+        for name, (used, need) in needs.items()
+        if not used and name not in read and getattr(config, name) != getattr(DataConfig, name)
+    }
+
+
+def _require_symmetric_family(config: DataConfig) -> None:
+    if not family_of(config.matrix_type, symmetric=True).symmetric:
+        names = ", ".join(name for name, family in FAMILIES.items() if family.symmetric)
+        raise UserError(f"{config.operation} needs symmetric input, so --matrix_type {names}, not {config.matrix_type}")

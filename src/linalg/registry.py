@@ -1,20 +1,19 @@
-"""Every operation by name, and how users add their own."""
+"""Operations and families of matrices by name. The built-in ones and a user's register through the same calls."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from ..config.data import DataConfig
 from ..utils import UserError
-from . import checks, condition, decompositions, functions, measures, series
-from .batch import Array, RealPart, Solver, largest
-from .formula import Formula
+from . import condition
+from .batch import Array, RealPart, largest
+from .checks import Check, commutes, nothing
 from .names import require_known
 from .operation import Operation, Shape
-from .screens import has_negative_eigenvalue
-from .spectral import SpectralFunction
 
 COTRAINING = {
     "T": "transpose",
@@ -25,147 +24,141 @@ COTRAINING = {
     "F": "eigenvectors",
     "I": "invert_matrix",
 }
-
-_SINGULAR = "it is singular to working precision, or the result overflows"
-
-Builder = Callable[[str, DataConfig], Operation]
+SPECTRAL = (None, "function", "eigenvalues", "eigenvectors", "singularvalues")
+IMAGINARY_ROUND_OFF = 1e-10  # of a result's largest entry: a smaller imaginary part leaves it real
 
 
-def _fixed(solver: Solver, **fields: object) -> Builder:
-    """An operation that reads no flags."""
-    return lambda name, config: Operation(name, solver, **fields)  # type: ignore[arg-type]
+@dataclass(frozen=True)
+class Family:
+    """A law of square matrices. See `register_family`."""
+
+    name: str
+    draw: Callable[..., Array]
+    symmetric: bool
+    scaled: bool
+    flags: tuple[str, ...]
+
+    def sample(self, rng: np.random.Generator, count: int, n: int, config: DataConfig) -> Array:
+        """(count, n, n) float64 matrices, before any scaling."""
+        call = f"draw(rng, {count}, {n}) of --matrix_type {self.name}"
+        with _blaming(call):
+            x = np.asarray(self.draw(rng, count, n, **_values(config, self.flags)))
+        if x.shape != (count, n, n) or x.dtype.kind not in "biuf":
+            raise UserError(f"{call} gave {x.dtype} of shape {x.shape}, not real numbers of shape {(count, n, n)}")
+        return x.astype(float, copy=False)
 
 
-def _function(name: str, solver: Callable[[Array], Array | RealPart], scalar: condition.Scalar) -> Operation:
-    conditioning = condition.of_function(lambda x: solver(x).real, scalar)
-    return Operation(name, solver, spectral="function", identities=checks.commutes, conditioning=conditioning)
+FAMILIES: dict[str, Family] = {}
+OPERATIONS: dict[str, Callable[[DataConfig], Operation]] = {}
+BUILT_IN_FAMILIES: set[str] = set()
+BUILT_IN = {"cotraining"}
 
 
-def _spectral(name: str, f: SpectralFunction, identities: checks.Check, undefined: str) -> Operation:
-    return replace(_function(name, f, f.evaluate), identities=identities, undefined=undefined)
+def register_family(
+    name: str, draw: Callable[..., Array], *, symmetric: bool = False, scaled: bool = False, flags: Sequence[str] = ()
+) -> None:
+    """Make a law of square matrices available as ``--matrix_type name``. Registering a name again replaces it.
+
+    Parameters
+    ----------
+    name : str
+        Letters, digits and underscores.
+    draw : callable
+        ``draw(rng, count, n)`` returns real matrices of shape (count, n, n). Take all randomness from `rng`, a
+        `numpy.random.Generator`, so that a seed fixes the data.
+    symmetric : bool
+        The matrices are symmetric, so operations such as ``eigenvalues`` take them, and noise is symmetric too.
+    scaled : bool
+        Multiply the matrices by ``--max_input_coeff``. By default they are used as they are drawn.
+    flags : sequence of str
+        Problem flags to pass to `draw` as keywords, such as ``("condition_number",)``.
+
+    Raises
+    ------
+    UserError
+        If the name is built in or a flag is unknown. Drawing raises it if `draw` fails or returns another shape.
+
+    Examples
+    --------
+    >>> import matfun
+    >>> import numpy as np
+    >>> matfun.register_family("upper", lambda rng, count, n: np.triu(rng.normal(size=(count, n, n))))
+    >>> problem = matfun.linalg.Problem(DataConfig("matrix_exponential", matrix_type="upper"))
+    >>> (samples,) = problem.draw(np.random.default_rng(0), 10)
+    >>> np.array_equal(samples.targets, np.triu(samples.targets))
+    True
+    """
+    _check_registration(name, draw, flags, BUILT_IN_FAMILIES)
+    FAMILIES[name] = Family(name, draw, symmetric, scaled, tuple(flags))
 
 
-def _sign(name: str, config: DataConfig) -> Operation:
-    undefined = "it has an eigenvalue on the imaginary axis, where the sign is undefined"
-    return _spectral(name, functions.Sign(), checks.sign, undefined)
+def register_operation(
+    name: str,
+    solve: Callable[..., Any],
+    *,
+    output_shape: Callable[[int, int], Shape] | None = None,
+    square: bool = True,
+    symmetric: bool = False,
+    spectral: str | None = None,
+    checks: Check | None = None,
+    flags: Sequence[str] = (),
+    **details: Any,
+) -> None:
+    """Make a function of matrices available as ``--operation name``. Registering a name again replaces it.
 
+    Parameters
+    ----------
+    name : str
+        Letters, digits and underscores.
+    solve : callable
+        Maps a float64 stack (count, r, c) to its results (count, p, q), with NaN where a matrix has none.
+    output_shape : callable, optional
+        Maps (r, c) to (p, q). By default a result has its input's shape.
+    square, symmetric : bool
+        What the input must be.
+    spectral : {"function", "eigenvalues", "eigenvectors", "singularvalues"}, optional
+        "function" promises a primary matrix function, f(PAP⁻¹) = P f(A) P⁻¹. The equivariant network needs this,
+        and it brings a commutation check and condition numbers.
+    checks : callable, optional
+        Maps inputs and predictions to a dict of (count,) residuals of identities that a right answer satisfies.
+    flags : sequence of str
+        Problem flags that the operation depends on, such as ``("p",)``. `solve` is then a factory: it takes those
+        flags as keywords and returns a dict of this call's arguments, which holds the function as "solve".
+    **details
+        Other fields of `matfun.linalg.Operation`, such as `measure` or `complex_input`.
 
-def _with_cut(name: str, f: SpectralFunction, identities: checks.Check) -> Operation:
-    """A function that is not real on the negative axis."""
-    return replace(_spectral(name, f, identities, _SINGULAR), surely_not_real=has_negative_eigenvalue)
+    Raises
+    ------
+    UserError
+        If the name is built in or the options conflict. Solving raises it if `solve` fails or returns another shape.
 
+    Examples
+    --------
+    >>> import matfun
+    >>> matfun.register_operation("gram", lambda a: a.mT @ a)
+    >>> matfun.compute([[1, 2], [3, 4]], "gram")
+    array([[10., 14.],
+           [14., 20.]])
+    """
+    _check_registration(name, solve, flags, BUILT_IN)
+    if spectral not in SPECTRAL:
+        raise UserError(f"spectral must be one of {', '.join(map(str, SPECTRAL))}, not {spectral!r}")
+    if not square and (symmetric or spectral == "function"):
+        raise UserError(f"cannot register {name}: symmetric input and matrix functions need square=True")
+    if unknown := details.keys() - {field.name for field in fields(Operation)}:
+        raise UserError(f"cannot register {name}: there is no option {', '.join(sorted(unknown))}")
+    options = dict(details, output_shape=output_shape, square=square, symmetric=symmetric, spectral=spectral)
 
-def _power(name: str, p: float) -> Operation:
-    if p != int(p):
-        return _with_cut(name, functions.Power(p), checks.power(p))
-    solver = partial(functions.whole_power, p=int(p))
-    operation = _function(name, solver, lambda z: (z**p, p * z ** (p - 1)))
-    return replace(operation, identities=checks.power(p), undefined=_SINGULAR if p < 0 else operation.undefined)
+    def build(config: DataConfig) -> Operation:
+        arguments = solve(**_values(config, flags)) if flags else {"solve": solve}
+        return _operation(name, flags=tuple(flags), **{"checks": checks} | options | arguments)
 
-
-def _formula(name: str, config: DataConfig) -> Operation:
-    if not config.function.strip():
-        raise UserError("--operation matrix_function needs a formula in x, such as --function 'exp(-x**2)'")
-    undefined = "--function overflows, or is undefined or not smooth enough at one of its eigenvalues"
-    return _spectral(name, Formula(config.function), checks.commutes, undefined)
-
-
-def _inverse(name: str, config: DataConfig, symmetric: bool = False) -> Operation:
-    return Operation(
-        name,
-        functions.inverse,
-        symmetric=symmetric,
-        spectral="function",
-        measure=measures.relative if config.classic_eval else measures.inverse_residual,
-        identities=checks.inverse,
-        conditioning=condition.of_inverse,
-        undefined=_SINGULAR,
-    )
-
-
-def _halves(x: Array) -> list[Array]:
-    return np.split(x, 2, axis=2)
-
-
-_BUILDERS: dict[str, Builder] = {
-    "matrix_exponential": lambda name, _: _function(name, series.exp, lambda z: (np.exp(z), np.exp(z))),
-    "matrix_logarithm": lambda name, _: _with_cut(name, functions.Log(), checks.log),
-    "matrix_sign": _sign,
-    "matrix_sine": lambda name, _: _function(name, series.sin, lambda z: (np.sin(z), np.cos(z))),
-    "matrix_cosine": lambda name, _: _function(name, series.cos, lambda z: (np.cos(z), -np.sin(z))),
-    "matrix_sqrt": lambda name, _: _power(name, 0.5),
-    "matrix_cube": lambda name, _: _power(name, 3),
-    "matrix_fractional_power": lambda name, config: _power(name, config.p),
-    "matrix_function": _formula,
-    "invert_matrix": _inverse,
-    "syminverse": partial(_inverse, symmetric=True),
-    "transpose": _fixed(lambda x: x.mT, square=False, shape=lambda r, c: (c, r), conditioning=condition.perfect),
-    "matrix_sum": _fixed(
-        lambda x: np.add(*_halves(x)),
-        square=False,
-        operands="AB",
-        shape=lambda r, c: (r, c // 2),
-        conditioning=condition.of_sum,
-    ),
-    "matrix_vector": _fixed(
-        lambda x: x[:, :, :-1].mT @ x[:, :, -1:],
-        square=False,
-        operands="Av",
-        shape=lambda r, c: (c - 1, 1),
-        conditioning=lambda x: condition.of_product(x[:, :, :-1], x[:, :, -1:]),
-    ),
-    "matrix_product": _fixed(
-        lambda x: _halves(x)[0].mT @ _halves(x)[1],
-        square=False,
-        operands="AB",
-        shape=lambda r, c: (c // 2, c // 2),
-        conditioning=lambda x: condition.of_product(*_halves(x)),
-    ),
-    "eigenvalues": _fixed(
-        decompositions.eigenvalues,
-        symmetric=True,
-        spectral="eigenvalues",
-        shape=lambda r, c: (r, 1),
-        identities=checks.eigenvalues,
-        conditioning=condition.perfect,
-    ),
-    "eigenvectors": _fixed(
-        decompositions.eigenvectors,
-        symmetric=True,
-        spectral="eigenvectors",
-        shape=lambda r, c: (1 + r, c),
-        blocks=lambda r, c: (1, r),
-        measure=measures.diagonalisation(decompositions.split_eigenvectors),
-        identities=checks.vectors(decompositions.split_eigenvectors),
-        conditioning=condition.of_eigenvectors,
-    ),
-    "singularvalues": _fixed(
-        decompositions.singular_values,
-        square=False,
-        spectral="singularvalues",
-        shape=lambda r, c: (min(r, c), 1),
-        identities=checks.singular_values,
-        conditioning=condition.perfect,
-        complex_input=True,
-    ),
-    "singularvectors": _fixed(
-        decompositions.singular_vectors,
-        square=False,
-        shape=lambda r, c: (1 + r + c, min(r, c)),
-        blocks=lambda r, c: (1, r, c),
-        measure=measures.diagonalisation(decompositions.split_singular_vectors),
-        identities=checks.vectors(decompositions.split_singular_vectors),
-        conditioning=condition.of_singular_vectors,
-    ),
-}
-
-OPERATIONS = [*_BUILDERS, "cotraining"]  # grows in place as operations are registered
-BUILT_IN = frozenset(OPERATIONS)
+    OPERATIONS[name] = build
 
 
 def build_operations(config: DataConfig) -> dict[str, Operation]:
     """The configured operation, or the members of co-training, by name."""
-    require_known("operation", config.operation, OPERATIONS)
+    require_known("operation", config.operation, [*OPERATIONS, "cotraining"])
     letters = {config.operation: ""}
     if config.operation == "cotraining":
         tasks = config.cotraining_tasks
@@ -173,70 +166,60 @@ def build_operations(config: DataConfig) -> dict[str, Operation]:
             known = ", ".join(f"{letter} {name}" for letter, name in COTRAINING.items())
             raise UserError(f"--cotraining_tasks takes distinct letters ({known}), not {tasks!r}")
         letters = {COTRAINING[letter]: letter for letter in tasks}
-    real_part = config.complex_targets == "real_part"
     return {
-        name: replace(_BUILDERS[name](name, config), letter=letter, real_part=real_part)
+        name: replace(OPERATIONS[name](config), letter=letter, complex_targets=config.complex_targets)
         for name, letter in letters.items()
     }
 
 
-def register_operation(
+def _operation(
     name: str,
-    solve: Solver,
-    *,
-    output_shape: Callable[[int, int], Shape] | None = None,
-    square: bool = True,
-    symmetric: bool = False,
-    spectral: str | None = None,
-    checks: checks.Check | None = None,
-) -> None:
-    """Make `name` available as an operation in this process. Registering a name again replaces it.
-
-    `solve` maps a (B, r, c) float64 array to (B, p, q), with NaN where a matrix has no result. `output_shape` maps
-    (r, c) to (p, q), by default unchanged. `square` and `symmetric` restrict the input. `spectral="function"` promises
-    a primary matrix function, which the equivariant network needs and which brings a commutation check and condition
-    numbers. `checks` maps inputs and predictions to named (B,) residuals.
-
-    >>> register_operation("gram", lambda a: a.mT @ a, square=False, output_shape=lambda r, c: (c, c))
-    """
-    if not name.isidentifier() or name in BUILT_IN:
-        raise UserError(f"cannot register {name!r}: choose a name of letters, digits and _ that is not built in")
-    if spectral not in (None, "function", "eigenvalues", "singularvalues"):
-        raise UserError(f"spectral must be function, eigenvalues, singularvalues or None, not {spectral!r}")
-    if not square and (symmetric or spectral == "function"):
-        raise UserError(f"cannot register {name}: symmetric input and matrix functions need square=True")
-    _BUILDERS[name] = lambda *_: _custom(name, solve, output_shape, square, symmetric, spectral, checks)
-    if name not in OPERATIONS:
-        OPERATIONS.append(name)
-
-
-def _custom(
-    name: str,
-    solve: Solver,
+    solve: Callable[[Array], Array | RealPart],
     output_shape: Callable[[int, int], Shape] | None,
-    square: bool,
-    symmetric: bool,
-    spectral: str | None,
-    identities: checks.Check | None,
+    checks: Check | None,
+    **details: Any,
 ) -> Operation:
     shape = output_shape or (lambda r, c: (r, c))
 
-    def solver(x: Array) -> RealPart:
-        y = np.asarray(solve(x.copy()))  # a copy, in case the function works in place
+    def solver(x: Array) -> Array | RealPart:
+        with _blaming(f"--operation {name}, given shape {x.shape},"):
+            y = solve(x.copy())  # a copy, in case the function works in place
+        if isinstance(y, RealPart):
+            return y
+        y = np.asarray(y)
         expected = (len(x), *shape(*x.shape[1:]))
         if y.shape != expected:
             raise UserError(f"{name} gave shape {y.shape} for input {x.shape}, not {expected}: see output_shape")
-        return RealPart(y.real.astype(float), ~(largest(y.imag) <= 1e-10 * largest(y)))
+        if np.iscomplexobj(y) and not np.iscomplexobj(x):
+            return RealPart(y.real.astype(float), ~(largest(y.imag) <= IMAGINARY_ROUND_OFF * largest(y)))
+        return y
 
-    function = spectral == "function"
-    return Operation(
-        name,
-        solver,
-        square=square,
-        symmetric=symmetric,
-        spectral=spectral,
-        shape=shape,
-        identities=identities or (checks.commutes if function else checks.nothing),
-        conditioning=condition.of_function(lambda x: solver(x).real) if function and not symmetric else None,
-        undefined="the registered function gave a result that is not finite",
-    )
+    function = details["spectral"] == "function"
+    if function and not details["symmetric"]:
+        details.setdefault("conditioning", condition.of_function(solver))
+    return Operation(name, solver, shape=shape, identities=checks or (commutes if function else nothing), **details)
+
+
+def _check_registration(name: str, function: object, flags: Sequence[str], built_in: Collection[str]) -> None:
+    if not isinstance(name, str) or not name.isidentifier() or name in built_in:
+        raise UserError(f"cannot register {name!r}: choose a name of letters, digits and _ that is not built in")
+    if not callable(function):
+        raise UserError(f"cannot register {name}: expected a function, not {type(function).__name__}")
+    known = [field.name for field in fields(DataConfig)]
+    if not set(flags) <= set(known):
+        raise UserError(f"cannot register {name}: flags takes a list of some of {', '.join(known)}; not {flags!r}")
+
+
+def _values(config: DataConfig, flags: Sequence[str]) -> dict[str, Any]:
+    return {flag: getattr(config, flag) for flag in flags}
+
+
+@contextmanager
+def _blaming(call: str) -> Iterator[None]:
+    """Name the registered function that raised, which a worker's traceback would bury."""
+    try:
+        yield
+    except UserError, MemoryError:
+        raise
+    except Exception as error:
+        raise UserError(f"{call} raised {type(error).__name__}: {error}") from error

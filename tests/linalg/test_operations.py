@@ -14,7 +14,7 @@ from src.utils import UserError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-NAMES = [name for name in OPERATIONS if name in registry.BUILT_IN and name != "cotraining"]
+NAMES = [name for name in OPERATIONS if name in registry.BUILT_IN]
 NORMS = ["d1", "d2", "max"]
 
 
@@ -157,6 +157,22 @@ def test_condition_numbers_of_defective_and_larger_matrices(name):
     assert np.isnan(operation.condition(np.full((1, 3, 3), np.nan))).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "flags", "distances"),
+    [
+        ("matrix_logarithm", {}, [4, 0, 0.5]),
+        ("matrix_sqrt", {}, [4, 0, 0.5]),
+        ("matrix_sign", {}, [3, 2, 0.5]),
+        ("invert_matrix", {}, [5, 2, 0.5]),
+        ("matrix_fractional_power", {"p": -2}, [5, 2, 0.5]),
+    ],
+)
+def test_distance_to_the_singularity(name, flags, distances):
+    x = np.array([[[-3, 4], [-4, -3]], [[-2, 1], [0, 7]], [[0.5, 9], [0, 6]], [[np.nan, 0], [0, 1]]])
+    np.testing.assert_allclose(drawn(name, **flags)[0].singularity_distance(x), [*distances, np.nan])
+    assert drawn("matrix_cube")[0].singularity_distance(x) is None
+
+
 def test_unusable_input():
     for name, shape in (("matrix_sign", (2, 3)), ("matrix_sum", (2, 3)), ("matrix_vector", (2, 1))):
         with pytest.raises(UserError, match=f"{name} needs"):
@@ -172,8 +188,7 @@ def test_unusable_input():
 @pytest.fixture
 def restore_registry():
     yield
-    registry._BUILDERS.pop("mine", None)
-    OPERATIONS.remove("mine")
+    del OPERATIONS["mine"]
 
 
 def test_registering_an_operation(restore_registry):
@@ -184,10 +199,13 @@ def test_registering_an_operation(restore_registry):
 
     register_operation("mine", lambda a: np.emath.sqrt(a[:, :1, :1]), square=False, output_shape=lambda r, c: (1, 1))
     operation, x, y = rectangle("mine", 2, 5)
-    assert (x[:, 0, 0] > 0).all() and operation.condition(x) is None and OPERATIONS.count("mine") == 1
+    assert (x[:, 0, 0] > 0).all() and operation.condition(x) is None
 
     register_operation("mine", lambda a: a[0])
     with pytest.raises(UserError, match="output_shape"):
+        drawn("mine")
+    register_operation("mine", lambda a: a.gram)
+    with pytest.raises(UserError, match="--operation mine, given shape .* raised AttributeError"):
         drawn("mine")
     with pytest.raises(UserError, match="built in"):
         register_operation("matrix_sign", np.sign)

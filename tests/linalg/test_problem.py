@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from src.config.data import DataConfig
-from src.linalg import FAMILIES, Problem
+from src.linalg import FAMILIES, Problem, ignored_flags, register_family, registry
 from src.linalg.families import hadamard
 from src.utils import UserError
 
@@ -48,6 +48,9 @@ def is_p_matrix(x):
 PROPERTIES = {
     "general": lambda x: (np.linalg.matrix_rank(x) == x.shape[1]).all(),
     "symmetric": lambda x: (x == x.mT).all(),
+    "skew_symmetric": lambda x: (x == -x.mT).all(),
+    "rate": lambda x: (off_diagonal(x) >= 0).all() and np.allclose(x.sum(axis=2), 0),
+    "covariance": lambda x: (x == x.mT).all() and (np.linalg.eigvalsh(x) > 0).all(),
     "wigner": lambda x: (x == x.mT).all(),
     "positive_definite": lambda x: (x == x.mT).all() and (np.linalg.eigvalsh(x) > 0).all(),
     "orthogonal": lambda x: np.allclose(x @ x.mT, np.eye(x.shape[1])) and abs(x.mean(axis=0)).max() < 0.2,
@@ -64,13 +67,59 @@ PROPERTIES = {
 }
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", sorted(registry.BUILT_IN_FAMILIES))
 def test_each_family_has_its_defining_property(family):
     for n in (1, 2, 4):
         x = draw(300, n, matrix_type=family).inputs
         assert PROPERTIES[family](x)
     assert len(np.unique(x, axis=0)) > 200
     assert family == "general" or not PROPERTIES[family](draw(300).inputs)
+
+
+def test_covariances_have_the_chosen_condition_number():
+    values = draw(
+        50, operation="eigenvalues", matrix_type="covariance", condition_number=1e3, max_input_coeff=2
+    ).targets
+    np.testing.assert_allclose(values[:, [0, -1], 0], [[2, 2e-3]] * 50, rtol=1e-10)
+
+
+@pytest.fixture
+def mine():
+    yield lambda draw, **options: register_family("mine", draw, **options)
+    FAMILIES.pop("mine", None)
+
+
+def test_a_registered_family_is_scaled_only_if_it_asks(mine):
+    mine(lambda rng, count, n: np.ones((count, n, n), dtype=int))
+    assert (draw(3, matrix_type="mine").inputs == 1).all()
+    assert "does not scale" in problem(matrix_type="mine", max_input_coeff=2).notes()[0]
+    with pytest.raises(UserError, match="symmetric input"):
+        problem(operation="eigenvalues", matrix_type="mine")
+    mine(lambda rng, count, n, p: np.full((count, n, n), p), scaled=True, symmetric=True, flags=["p"])
+    assert draw(3, operation="eigenvalues", matrix_type="mine", p=3).targets[:, 0, 0] == pytest.approx([60] * 3)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "message"),
+    [
+        (lambda rng, count, n: 1 / 0, r"draw\(rng, 3, 4\) of --matrix_type mine raised ZeroDivisionError"),
+        (lambda rng, n: np.eye(n), "mine raised TypeError"),
+        (lambda rng, count, n: np.eye(n), r"shape \(4, 4\), not real numbers of shape \(3, 4, 4\)"),
+        (lambda rng, count, n: np.ones((count, n, n), complex), "gave complex128"),
+    ],
+)
+def test_a_faulty_family_is_named(mine, faulty, message):
+    mine(faulty)
+    with pytest.raises(UserError, match=message):
+        draw(3, matrix_type="mine")
+    with pytest.raises(UserError, match="built in"):
+        register_family("rate", faulty)
+
+
+def test_ignored_flags_include_those_of_an_ignored_family():
+    config = DataConfig("matrix_sum", matrix_type="band", bandwidth=1, p=2)
+    assert set(ignored_flags(config)) == {"matrix_type", "bandwidth", "p"}
+    assert ignored_flags(DataConfig(matrix_type="band", bandwidth=1)) == {}
 
 
 def test_family_details():
@@ -101,6 +150,7 @@ def test_laws_of_entries(generator, deviation, tails, bounded):
 
 def test_notes():
     assert "normal" in problem(generator="gaussian").notes()[0]
+    assert "--generator has no effect" in problem(matrix_type="covariance", generator="normal").notes()[0]
     assert len(problem(force_dim=True, sigma=0.3).notes()) == 2
     assert problem(generator="normal", sigma=0).notes() == []
 
@@ -218,6 +268,7 @@ def test_a_barren_distribution_names_the_flags_that_help(flags, accept, advice):
         ({"function": "x"}, "--function"),
         ({"p": 2}, "--p"),
         ({"bandwidth": 1}, "--bandwidth"),
+        ({"condition_number": 10}, "--matrix_type covariance"),
         ({"rectangular": True}, "--rectangular"),
         ({"first_dimension": 2}, "--force_dim"),
         ({"classic_eval": True}, "--classic_eval"),
