@@ -28,10 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..experiments.sweep import State, check, format_summary, format_table, statuses
-    from ..experiments.sweep_grid import expand
-    from ..experiments.sweep_local import run_local
-    from ..experiments.sweep_slurm import arrays, submit
+    from ..experiments.sweep.grid import expand
+    from ..experiments.sweep.local import run_local
+    from ..experiments.sweep.slurm import arrays, submit
+    from ..experiments.sweep.status import State, check, format_summary, format_table, statuses
     from ..runtime.signals import Interrupted
 
     for name in ("seeds", "jobs"):

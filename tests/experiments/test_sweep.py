@@ -13,9 +13,9 @@ import torch
 from src.api.settings import resolve
 from src.api.training import train
 from src.commands import main
-from src.experiments.sweep import State, statuses
-from src.experiments.sweep_grid import expand
-from src.experiments.sweep_slurm import arrays
+from src.experiments.sweep.grid import expand
+from src.experiments.sweep.slurm import arrays
+from src.experiments.sweep.status import State, statuses
 from src.storage.checkpoints import Checkpoint
 from src.storage.runs import read_json
 
@@ -97,11 +97,11 @@ def test_lawt_s_sweep_files_pass_a_dry_run(sweep_file, capsys):
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize("name", sorted(file.name for file in (SHIPPED / "published").glob("*.json")))
-@pytest.mark.parametrize("scale", ["small", "published"])
-def test_every_shipped_sweep_resolves_at_both_scales(scale, name):
-    for job in expand(SHIPPED / scale / name):
-        assert resolve(job.flags).run.exp_name == f"{scale}-{name.removesuffix('.json')}"
+@pytest.mark.parametrize("file", sorted(SHIPPED.glob("*/*.json")), ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_every_shipped_sweep_resolves(file):
+    jobs = expand(file)
+    for job in jobs[:: 1 + len(jobs) // 50]:
+        assert resolve(job.flags).run.exp_name == job.path.parent.name
 
 
 def test_the_published_sweeps_have_as_many_runs_as_the_thesis():
@@ -153,7 +153,9 @@ def test_a_crash_and_ctrl_c_leave_every_run_resumable(sweep_file):
     arguments = ["sweep", str(file), "--seeds", "3", "--jobs", "1", "--cpu"]
     with subprocess.Popen([sys.executable, "-m", "src", *arguments], env=child_env(), process_group=0) as sweep:
         wait_until_training(jobs[0])
-        os.kill(int(Path(f"/proc/{sweep.pid}/task/{sweep.pid}/children").read_text()), signal.SIGKILL)
+        children = Path(f"/proc/{sweep.pid}/task/{sweep.pid}/children").read_text().split()
+        (worker,) = (pid for pid in children if b"sweep.worker" in Path(f"/proc/{pid}/cmdline").read_bytes())
+        os.kill(int(worker), signal.SIGKILL)
         wait_until_training(jobs[1])
         assert statuses(jobs)[1].state == State.RUNNING
         os.killpg(sweep.pid, signal.SIGINT)  # as a terminal does

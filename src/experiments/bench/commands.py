@@ -12,7 +12,7 @@ import numpy as np
 from ...api.evaluation import evaluate
 from ...api.model import load
 from ...api.training import train
-from ..sweep_worker import MODULE, python_path
+from ..sweep.worker import MODULE, python_path
 from . import Row, seconds
 from .setup import silenced
 

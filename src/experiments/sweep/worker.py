@@ -9,28 +9,31 @@ import logging
 import os
 import signal
 import sys
+import threading
 import traceback
 from pathlib import Path
 
-from ..runtime.signals import Interrupted
-from ..utils import UserError, log
-from .sweep_grid import Job
+from tqdm import tqdm
 
-MODULE = f"{__package__}.sweep_worker"
+from ...runtime.signals import Interrupted
+from ...utils import UserError, log
+from .grid import Job
+
+MODULE = f"{__package__}.worker"
 # -P keeps the current folder, which may have a `src` of its own, off the path.
 COMMAND = [sys.executable, "-P", "-m", MODULE]
 
 
 def python_path() -> str:
     """A PYTHONPATH under which COMMAND finds this copy of the package from any folder."""
-    package = Path(__file__).resolve().parents[1]
+    package = Path(__file__).resolve().parents[2]
     root = str(package.parent) if package.name == MODULE.partition(".")[0] else ""  # not so in an editable install
     return os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
 
 
 def attempt(job: Job, verbose: bool) -> bool:
     """Train or resume a run, and say whether it finished. The reason for a failure is left in its folder."""
-    from ..api.training import run_training
+    from ...api.training import run_training
 
     job.error.unlink(missing_ok=True)
     try:
@@ -47,6 +50,7 @@ def attempt(job: Job, verbose: bool) -> bool:
 
 def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # outside the training loop there is nothing to save
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which Python warns of when a signal ends the process
     try:
         if sys.argv[1:]:
             logging.basicConfig(format="%(message)s")

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tabulate import tabulate
 
-from ..api.launch import plan
-from ..storage.runs import read_json
-from ..utils import UserError, log
-from .sweep_grid import Job, varying
-from .sweep_slurm import queued
+from ...api.launch import plan
+from ...storage.runs import read_json
+from ...utils import UserError, log
+from .grid import Job, varying
+from .slurm import queued
 
 
 class State(StrEnum):

@@ -13,10 +13,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ..config import ALIASES, FLAGS, Config, Flags, normalise, pick
-from ..envs.tokens.encodings import long_form
-from ..storage.runs import Run
-from ..utils import UserError
+from ...config import ALIASES, FLAGS, Config, Flags, normalise, pick
+from ...envs.tokens.encodings import long_form
+from ...storage.runs import Run
+from ...utils import UserError
 
 MAX_RUNS = 100_000
 Grid = dict[str, list[Any]]

@@ -12,10 +12,10 @@ from contextlib import suppress
 
 from tqdm import tqdm
 
-from ..runtime.ranks import cores
-from ..runtime.signals import Interrupted, Signals, requeue
-from .sweep_grid import Job
-from .sweep_worker import COMMAND, python_path
+from ...runtime.ranks import cores
+from ...runtime.signals import Interrupted, Signals, requeue
+from .grid import Job
+from .worker import COMMAND, python_path
 
 
 class _Worker:

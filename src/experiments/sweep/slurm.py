@@ -8,10 +8,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..storage.runs import read_json, write_json
-from ..utils import UserError, log
-from .sweep_grid import Job
-from .sweep_worker import COMMAND, python_path
+from ...storage.runs import read_json, write_json
+from ...utils import UserError, log
+from .grid import Job
+from .worker import COMMAND, python_path
 
 ARRAY_SIZE = 1000  # SLURM's default MaxArraySize allows indices up to 1000
 
