@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ..config import EvalConfig
 from ..linalg import Samples
 from ..model.attention import Cache, KeysValues
-from ..model.cross_entropy import surprise
+from ..model.cross_entropy import log_prob
 from ..model.token_transformer import POSITIONS, Stack, TokenTransformer
 from ..utils import UserError
 from .base import Batch, Hypotheses, Shape, device_of, shape_of
@@ -69,7 +69,7 @@ class TokenEnvironment(SequenceEnvironment):
     def _surprise(self, model: nn.Module, sources: list[KeysValues], mask: Tensor | None, targets: Tensor) -> Tensor:
         assert isinstance(model, TokenTransformer)
         hidden = model.decoder(F.pad(targets[:, :-1], (1, 0), value=END), mask, sources)
-        nats = surprise(model.decoder.proj, hidden.flatten(0, 1), targets.flatten()).view(targets.shape)
+        nats = -log_prob(model.decoder.proj, hidden.flatten(0, 1), targets.flatten()).view(targets.shape)
         return (nats * (targets != PAD)).sum(1)
 
     def loss(self, model: nn.Module, batch: Batch) -> Tensor:

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
+
 SHORT, SHORT_IN_HALF = 160, 512  # tokens
 FEW_QUERIES, FEW_KEYS = 16, 2048  # of one head in decoding, and over all heads
 KeysValues = tuple[Tensor, Tensor]  # each (B, heads, length, head width)
@@ -46,10 +48,10 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.dropout = heads, dropout
         self.maps: list[Tensor] | None = None  # set to a list to collect the weights, (B, heads, L, S) a call
-        self.q_lin = nn.Linear(width, width)
-        self.k_lin = nn.Linear(source_width or width, width)
-        self.v_lin = nn.Linear(source_width or width, width)
-        self.out_lin = nn.Linear(width, width)
+        self.q_lin = Linear(width, width)
+        self.k_lin = Linear(source_width or width, width)
+        self.v_lin = Linear(source_width or width, width)
+        self.out_lin = Linear(width, width)
 
     def _split(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
 from .token_transformer import Layer
 
 
@@ -14,8 +15,8 @@ def perceptron(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
     """Dense ReLU layers of the given sizes, input and linear output included."""
     layers: list[nn.Module] = [nn.Flatten()]
     for inputs, outputs in pairwise(sizes[:-1]):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True), nn.Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
+        layers += [Linear(inputs, outputs), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+    return nn.Sequential(*layers, Linear(sizes[-2], sizes[-1]))
 
 
 class FourierEncoder(nn.Module):
@@ -27,10 +28,10 @@ class FourierEncoder(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, layers: int, sigma: float | None, dropout: float) -> None:
         super().__init__()
-        self.raw = nn.Linear(inputs, 6 * inputs) if sigma is None else None
+        self.raw = Linear(inputs, 6 * inputs) if sigma is None else None
         self.register_buffer("frequencies", None if sigma is None else sigma * torch.randn(inputs, 3 * inputs))
         self.layers = nn.Sequential(*(Layer(6 * inputs, inputs, dropout, 0.0) for _ in range(layers)))
-        self.out = nn.Linear(6 * inputs, outputs)
+        self.out = Linear(6 * inputs, outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.flatten(1)

@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
+
 # Spectral radii and matrix entries stop at these limits, far above any trained range, so that no product overflows.
 RADIUS_LIMIT, ENTRY_LIMIT = 1e4, 1e9
 USUAL_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
@@ -29,8 +31,8 @@ def _trace(x: Tensor) -> Tensor:
     return x.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
 
 
-def _linear(inputs: int, outputs: int, gain: float, bias: bool = True) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=bias)
+def _linear(inputs: int, outputs: int, gain: float, bias: bool = True) -> Linear:
+    layer = Linear(inputs, outputs, bias=bias)
     for parameter in layer.parameters():
         parameter.detach().mul_(gain)
     return layer

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
 from .attention import Attention, Cache, KeysValues
 from .equivariant import EquivariantNet
 from .mixture import COMPONENTS, Mixture
@@ -54,7 +55,7 @@ class Size:
     heads: int
 
 
-def _silent(layer: nn.Linear) -> nn.Linear:
+def _silent(layer: Linear) -> Linear:
     """Start a residual branch at zero."""
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -68,8 +69,8 @@ def _norm(x: Tensor) -> Tensor:
 class SwiGLU(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate, self.up = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width)
-        self.down = _silent(nn.Linear(2 * width, width))
+        self.gate, self.up = Linear(width, 2 * width), Linear(width, 2 * width)
+        self.down = _silent(Linear(2 * width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(F.silu(self.gate(x)) * self.up(x))
@@ -80,9 +81,9 @@ class MatrixProduct(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.left, self.right = nn.Linear(width, width // 2), nn.Linear(width, width // 2)
-        self.out = _silent(nn.Linear(width // 2, width))
-        self.trace = _silent(nn.Linear(width // 2, width))
+        self.left, self.right = Linear(width, width // 2), Linear(width, width // 2)
+        self.out = _silent(Linear(width // 2, width))
+        self.trace = _silent(Linear(width // 2, width))
 
     def forward(self, x: Tensor, n: int) -> Tensor:
         left, right = (side(x).transpose(1, 2).unflatten(2, (n, n)) for side in (self.left, self.right))
@@ -128,12 +129,12 @@ class Stem(nn.Module):
     def __init__(self, width: int, spectral: SpectralNet | None, scale: float) -> None:
         super().__init__()
         self.spectral, self.scale = spectral, scale  # the typical magnitude of an answer's entries
-        self.operands = nn.Linear(2 * MAX_OPERANDS + 1, width)
+        self.operands = Linear(2 * MAX_OPERANDS + 1, width)
         if spectral is None:
-            self.readout, self.magnitude = nn.Linear(width, MAX_BLOCKS), _silent(nn.Linear(width, 1))
+            self.readout, self.magnitude = Linear(width, MAX_BLOCKS), _silent(Linear(width, 1))
         else:
             net: EquivariantNet = spectral.net
-            self.channels, self.summary = nn.Linear(net.n_channels, width), nn.Linear(spectral.width, width)
+            self.channels, self.summary = Linear(net.n_channels, width), Linear(spectral.width, width)
 
 
 class NumberTransformer(nn.Module):
@@ -158,11 +159,11 @@ class NumberTransformer(nn.Module):
         self.encoder = nn.ModuleList(
             EncoderLayer(encoder, product, dropout, attention_dropout) for _ in range(encoder.layers)
         )
-        self.query, self.numbers = nn.Linear(encoder.width, decoder.width), nn.Linear(5, decoder.width)
+        self.query, self.numbers = Linear(encoder.width, decoder.width), Linear(5, decoder.width)
         self.decoder = nn.ModuleList(
             DecoderLayer(decoder, encoder.width, dropout, attention_dropout) for _ in range(decoder.layers)
         )
-        self.head = _silent(nn.Linear(decoder.width, 3 * COMPONENTS + 1))
+        self.head = _silent(Linear(decoder.width, 3 * COMPONENTS + 1))
         # A narrow, a middling and a wide component, in log-units of the answer's scale.
         self.register_buffer("log_spreads", torch.linspace(-5, -1, COMPONENTS), persistent=False)
 

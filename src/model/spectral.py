@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
 from .equivariant import Block, EquivariantNet, Features, characteristic_terms
 
 
@@ -16,9 +17,9 @@ class VectorHead(nn.Module):
     def __init__(self, width: int, degree: int) -> None:
         super().__init__()
         self.degree = degree
-        self.summary, self.value = nn.Linear(width, width // 2), nn.Linear(3, width // 2)
+        self.summary, self.value = Linear(width, width // 2), Linear(3, width // 2)
         self.blocks = nn.Sequential(Block(width // 2), Block(width // 2))
-        self.mix = nn.Linear(width // 2, degree)
+        self.mix = Linear(width // 2, degree)
 
     def forward(self, features: Features) -> Tensor:
         """Unit columns (B, n, n), in the order of the values."""

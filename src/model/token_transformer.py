@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ..runtime.onednn import Linear
 from .attention import Attention, Cache, KeysValues
 
 POSITIONS = 4096
@@ -15,8 +16,8 @@ def _norm(width: int) -> nn.LayerNorm:
 class FeedForward(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.lin1 = nn.Linear(width, 4 * width)
-        self.lin2 = nn.Linear(4 * width, width)
+        self.lin1 = Linear(width, 4 * width)
+        self.lin2 = Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.lin2(self.lin1(x.flatten(0, 1)).relu_()).view(x.shape)
@@ -81,7 +82,7 @@ class Stack(nn.Module):
         )
         self.drop = nn.Dropout(dropout)
         if source_width:
-            self.proj = nn.Linear(width, words)
+            self.proj = Linear(width, words)
 
     def forward(
         self,

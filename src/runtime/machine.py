@@ -3,11 +3,11 @@
 import ctypes
 import platform
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -80,15 +80,14 @@ class Machine:
         return cls(device, _precision(config, device, tolerant), ranks)
 
     def place(self, network: torch.nn.Module) -> torch.nn.Module:
-        """Move a network to the device, and give it the quickest kernels there."""
-        wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        if (self.device.type, self.precision) == ("cpu", "fp32") and wide and "AMD" in _processor():
-            onednn.reroute(network)
         return network.to(self.device)
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
+        """Run a forward pass in this machine's precision, on its quickest kernels."""
         enabled = self.precision != "fp32"
-        return torch.autocast(self.device.type, DTYPES[self.precision] if enabled else None, enabled)
+        with torch.autocast(self.device.type, DTYPES[self.precision] if enabled else None, enabled), onednn.enabled():
+            yield
 
     def memory(self) -> float:
         """The device's bytes; infinite where the system does not say."""
