@@ -48,6 +48,31 @@ def unit_scale(x: Array) -> Array:
     return np.ldexp(1.0, np.frexp(largest(x))[1] - 1)[:, None, None]
 
 
+def double(x: Array) -> Array:
+    """x as contiguous float64 or complex128."""
+    return np.ascontiguousarray(x, dtype=complex if np.iscomplexobj(x) else float)
+
+
+def precision(x: Array) -> float:
+    """The machine epsilon of x's type, or of float64 if that is coarser."""
+    return max(float(np.finfo(x.dtype).eps), EPS) if x.dtype.kind in "fc" else EPS
+
+
+def input_noise(x: Array, eps: float) -> Array:
+    """(B,) twice a bound on the 2-norm of the error that storing x with the precision `eps` left; 0 for float64."""
+    if eps <= EPS:
+        return np.zeros(len(x))
+    size = np.abs(x)
+    row_sums = np.einsum("bij->ib", size, order="C").max(axis=0)
+    column_sums = np.einsum("bij->jb", size, order="C").max(axis=0)
+    return eps * np.minimum(frobenius(x), np.sqrt(row_sums * column_sums))
+
+
+def round_off(x: Array, eps: float) -> Array:
+    """(B,) the size of the change in each matrix that its own precision and an eigensolver's errors amount to."""
+    return 4 * x.shape[1] * EPS * largest(x) + input_noise(x, eps)
+
+
 def diagonal(x: Array) -> Array:
     """A writable (B, n) view of the diagonals."""
     return np.einsum("bii->bi", x)
@@ -75,15 +100,16 @@ def invert(x: Array) -> Array:
 
 
 def combine(weights: Array, terms: Array) -> Array:
-    """(m, ...) weighted sums of terms (k, ...), for weights (m, k).
+    """(m, ...) weighted sums of terms (k, ...), for real weights (m, k).
 
     The products are too small for BLAS to start its threads, which would then spin on the cores that a model needs.
     """
-    flat = terms.reshape(len(terms), -1)
-    sums, step = np.empty((len(weights), flat.shape[1])), ONE_THREAD // weights.size
+    flat = terms.reshape(len(terms), -1).view(np.float64)
+    sums = np.empty((len(weights), flat.shape[1]))
+    step = ONE_THREAD // weights.size
     for start in range(0, flat.shape[1], step):
         np.matmul(weights, flat[:, start : start + step], out=sums[:, start : start + step])
-    return sums.reshape(len(weights), *terms.shape[1:])
+    return sums.view(terms.dtype).reshape(len(weights), *terms.shape[1:])
 
 
 def in_chunks(solver: Solver, x: Array, size: int) -> Array:

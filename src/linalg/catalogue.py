@@ -12,6 +12,7 @@ from .batch import Array, RealPart
 from .formula import Formula
 from .registry import BUILT_IN, OPERATIONS, register_operation
 from .screens import has_negative_eigenvalue
+from .spectral import SpectralFunction
 
 Arguments = dict[str, Any]  # of register_operation
 
@@ -21,8 +22,14 @@ SINGULAR = "it is singular to working precision, or the result overflows"
 
 def _function(solve: Callable[[Array], Array | RealPart], scalar: condition.Scalar, **more: Any) -> Arguments:
     """A matrix function, whose `scalar` form gives f and f' at complex points."""
-    conditioning = condition.of_function(solve, scalar)
-    return {"solve": solve, "spectral": "function", "conditioning": conditioning, "undefined": OVERFLOWS} | more
+    return {
+        "solve": solve,
+        "spectral": "function",
+        "complex_input": True,
+        "takes_eps": isinstance(solve, SpectralFunction),
+        "conditioning": condition.of_function(solve, scalar),
+        "undefined": OVERFLOWS,
+    } | more
 
 
 def _with_cut(f: functions.Log | functions.Power, identities: checks.Check) -> Arguments:
@@ -46,7 +53,7 @@ def _sign() -> Arguments:
 def _power(p: float) -> Arguments:
     if p != int(p):
         return _with_cut(functions.Power(p), checks.power(p))
-    pole = {"undefined": SINGULAR, "singularity": np.abs} if p < 0 else {}
+    pole = {"undefined": SINGULAR, "singularity": np.abs, "takes_eps": True} if p < 0 else {}
     solve = partial(functions.whole_power, p=int(p))
     return _function(solve, lambda z: (z**p, p * z ** (p - 1)), checks=checks.power(p), **pole)
 
@@ -64,6 +71,10 @@ def _inverse(classic_eval: bool) -> Arguments:
     return _power(-1) | {"solve": functions.inverse, "measure": measure, "conditioning": condition.of_inverse}
 
 
+def _symmetric_inverse(classic_eval: bool) -> Arguments:
+    return _inverse(classic_eval) | {"complex_input": False}
+
+
 def _halves(x: Array) -> list[Array]:
     return np.split(x, 2, axis=2)
 
@@ -78,7 +89,7 @@ register_operation("matrix_cube", **_power(3))
 register_operation("matrix_fractional_power", _power, flags=["p"])
 register_operation("matrix_function", _formula, flags=["function"])
 register_operation("invert_matrix", _inverse, flags=["classic_eval"])
-register_operation("syminverse", _inverse, flags=["classic_eval"], symmetric=True)
+register_operation("syminverse", _symmetric_inverse, flags=["classic_eval"], symmetric=True)
 register_operation(
     "transpose", lambda x: x.mT, square=False, output_shape=lambda r, c: (c, r), conditioning=condition.perfect
 )

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .batch import EPS, Array, diagonal, frobenius, smallest
+from .batch import EPS, Array, diagonal, frobenius, input_noise, smallest
 
 MAX_SIZE = 10  # past this, few results pass the error test
 TOLERANCE = 1e-10  # on the estimate, which is pessimistic
@@ -18,10 +18,10 @@ MAX_ITERATIONS = 30
 Evaluate = Callable[[Array], tuple[Array, Array, Array]]
 
 
-def interpolate(x: Array, evaluate: Evaluate) -> tuple[Array, Array, Array, Array]:
+def interpolate(x: Array, evaluate: Evaluate, eps: float = EPS) -> tuple[Array, Array, Array, Array]:
     """Re f(A) (B, n, n), the eigenvalues and f at them (B, n), and a mask of the accurate results.
 
-    `evaluate` gives f, f' and the distance to f's nearest jump at (B, n) eigenvalues.
+    `evaluate` gives f, f' and the distance to f's nearest jump at (B, n) eigenvalues. `eps` is x's precision.
     """
     count, n, _ = x.shape
     centre = np.einsum("bii->b", x) / n
@@ -61,7 +61,8 @@ def interpolate(x: Array, evaluate: Evaluate) -> tuple[Array, Array, Array, Arra
     # Relative to the smallest entry too: LAPACK keeps the tiny entries of a nearly triangular result.
     accurate = error < np.minimum(TOLERANCE * frobenius(result), 1e-3 * smallest(result))
     accurate |= (values == values[0]).all(axis=0)  # a multiple of I, which the caller writes exactly
-    accurate &= (clearance > 1e3 * (scale * drift + EPS * np.abs(centre))).all(axis=0)
+    doubt = 1e3 * (scale * drift + EPS * np.abs(centre)) + 4 * input_noise(x, eps) * projector / spread
+    accurate &= (clearance > doubt).all(axis=0)
     return result, z.T, values.T, accurate & ((drift < 1e-9) & np.isfinite(values)).all(axis=0)
 
 

@@ -2,32 +2,33 @@
 
 import numpy as np
 
-from .batch import EPS, Array, invert, largest
+from . import schur
+from .batch import EPS, Array, invert
 from .spectral import SpectralFunction
 
 
 class Sign(SpectralFunction):
     """The sign of the real part."""
 
+    at_zero = np.nan
+
     def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
         return np.sign(z.real) + 0j, np.zeros_like(z), np.abs(z.real)
 
-    def careful(self, a: Array) -> Array:
-        from . import schur
-
-        return schur.sign(a)
+    def careful(self, form: schur.Schur) -> Array:
+        return schur.sign(form)
 
 
 class Log(SpectralFunction):
     """The principal logarithm."""
 
+    at_zero = np.nan
+
     def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
         return principal_log(z), 1 / z, cut_clearance(z, stays_real=z.imag == 0)
 
-    def careful(self, a: Array) -> Array:
-        from . import schur
-
-        return schur.log(a)
+    def careful(self, form: schur.Schur) -> Array:
+        return schur.log(form)
 
 
 class Power(SpectralFunction):
@@ -35,32 +36,32 @@ class Power(SpectralFunction):
 
     def __init__(self, p: float) -> None:
         self.p = p
+        self.at_zero = 0.0 if p > 0 else np.nan
+        if p == 0.5:
+            self.diagonalise_up_to = 48
 
     def evaluate(self, z: Array) -> tuple[Array, Array, Array]:
         values = principal_power(z, self.p)
         return values, self.p * values / z, cut_clearance(z, stays_real=z.imag == 0)
 
-    def careful(self, a: Array) -> Array:
-        from . import schur
-
-        return schur.power(a, self.p)
+    def careful(self, form: schur.Schur) -> Array:
+        return schur.power(form, self.p)
 
 
-def inverse(x: Array) -> Array:
-    """A⁻¹, NaN where rounding A's entries could make it singular.
+def inverse(x: Array, eps: float = EPS) -> Array:
+    """A⁻¹, NaN where rounding A's entries to the precision `eps` could make it singular.
 
-    The test is the spectral radius of |A⁻¹||A|, which unlike the usual condition number ignores bad scaling.
+    The test is the condition number of the determinant, which unlike the usual one ignores bad scaling.
     """
     result = invert(x)
-    doubtful = np.flatnonzero(largest(result) * largest(x) > 1e10)
-    growth = np.nan_to_num(np.abs(result[doubtful]) @ np.abs(x[doubtful]), nan=1e300, posinf=1e300)
-    result[doubtful[np.abs(np.linalg.eigvals(growth)).max(axis=1) > 0.1 / EPS]] = np.nan
+    sensitivity = np.einsum("bij,bji->b", np.abs(result), np.abs(x))
+    result[sensitivity * max(10 * EPS, eps) > 1] = np.nan
     return result
 
 
-def whole_power(x: Array, p: int) -> Array:
+def whole_power(x: Array, p: int, eps: float = EPS) -> Array:
     """A^p by repeated squaring."""
-    return np.linalg.matrix_power(inverse(x) if p < 0 else x, abs(p)).copy()
+    return np.linalg.matrix_power(inverse(x, eps) if p < 0 else x, abs(p)).copy()
 
 
 def principal_log(z: Array) -> Array:

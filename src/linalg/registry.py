@@ -10,7 +10,7 @@ import numpy as np
 from ..config.data import DataConfig
 from ..utils import UserError
 from . import condition
-from .batch import Array, RealPart, largest
+from .batch import Array, RealPart
 from .checks import Check, commutes, nothing
 from .names import require_known
 from .operation import Operation, Shape
@@ -25,7 +25,6 @@ COTRAINING = {
     "I": "invert_matrix",
 }
 SPECTRAL = (None, "function", "eigenvalues", "eigenvectors", "singularvalues")
-IMAGINARY_ROUND_OFF = 1e-10  # of a result's largest entry: a smaller imaginary part leaves it real
 
 
 @dataclass(frozen=True)
@@ -147,11 +146,12 @@ def register_operation(
         raise UserError(f"cannot register {name}: symmetric input and matrix functions need square=True")
     if unknown := details.keys() - {field.name for field in fields(Operation)}:
         raise UserError(f"cannot register {name}: there is no option {', '.join(sorted(unknown))}")
-    options = dict(details, output_shape=output_shape, square=square, symmetric=symmetric, spectral=spectral)
+    details |= {"output_shape": output_shape, "checks": checks}
+    details |= {"square": square, "symmetric": symmetric, "spectral": spectral}
 
     def build(config: DataConfig) -> Operation:
         arguments = solve(**_values(config, flags)) if flags else {"solve": solve}
-        return _operation(name, flags=tuple(flags), **{"checks": checks} | options | arguments)
+        return _operation(name, flags=tuple(flags), **details | arguments)
 
     OPERATIONS[name] = build
 
@@ -174,24 +174,20 @@ def build_operations(config: DataConfig) -> dict[str, Operation]:
 
 def _operation(
     name: str,
-    solve: Callable[[Array], Array | RealPart],
+    solve: Callable[..., Array | RealPart],
     output_shape: Callable[[int, int], Shape] | None,
     checks: Check | None,
     **details: Any,
 ) -> Operation:
     shape = output_shape or (lambda r, c: (r, c))
 
-    def solver(x: Array) -> Array | RealPart:
+    def solver(x: Array, **eps: float) -> Array | RealPart:
         with _blaming(f"--operation {name}, given shape {x.shape},"):
-            y = solve(x.copy())  # a copy, in case the function works in place
-        if isinstance(y, RealPart):
-            return y
-        y = np.asarray(y)
+            y = solve(x if name in BUILT_IN else x.copy(), **eps)  # a user's function may work in place
+            y = y if isinstance(y, RealPart) else np.asarray(y)
         expected = (len(x), *shape(*x.shape[1:]))
-        if y.shape != expected:
-            raise UserError(f"{name} gave shape {y.shape} for input {x.shape}, not {expected}: see output_shape")
-        if np.iscomplexobj(y) and not np.iscomplexobj(x):
-            return RealPart(y.real.astype(float), ~(largest(y.imag) <= IMAGINARY_ROUND_OFF * largest(y)))
+        if y.real.shape != expected:
+            raise UserError(f"{name} gave shape {y.real.shape} for input {x.shape}, not {expected}: see output_shape")
         return y
 
     function = details["spectral"] == "function"

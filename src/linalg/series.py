@@ -7,6 +7,7 @@ matrix's powers (Al-Mohy and Higham, 2009), which can be far below the powers of
 from math import factorial
 
 import numpy as np
+lazy from scipy.linalg import expm
 
 from .batch import Array, combine, frobenius
 
@@ -28,7 +29,7 @@ def exp(x: Array) -> Array:
         part = result[rows]
         result[rows] = part @ part
     if large.any():
-        result[large] = _expm(x[large])
+        result[large] = expm(x[large])
     return result
 
 
@@ -53,14 +54,18 @@ def _cos_sin(x: Array) -> tuple[Array, Array]:
         c, s = cos[rows], sin[rows]
         cos[rows], sin[rows] = (c + s) @ (c - s), 2 * (s @ c)
     if large.any():
-        both = _expm(1j * x[large])
-        cos[large], sin[large] = both.real, both.imag
+        forward = expm(1j * x[large])
+        if np.iscomplexobj(x):
+            backward = expm(-1j * x[large])
+            cos[large], sin[large] = (forward + backward) / 2, (forward - backward) / 2j
+        else:
+            cos[large], sin[large] = forward.real, forward.imag
     return cos, sin
 
 
 def _powers(y: Array) -> Array:
     """(5, B, n, n): I, Y, Y², Y³, Y⁴."""
-    powers = np.empty((5, *y.shape))
+    powers = np.empty((5, *y.shape), y.dtype)
     powers[0], powers[1] = np.eye(y.shape[1]), y
     for k in range(2, 5):
         np.matmul(powers[k - 1], powers[1], out=powers[k])
@@ -85,9 +90,3 @@ def _polynomial(coefficients: Array, powers: Array) -> Array:
         result = result @ powers[4]
         result += block
     return result
-
-
-def _expm(x: Array) -> Array:
-    from scipy.linalg import expm
-
-    return expm(x)

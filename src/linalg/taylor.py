@@ -10,6 +10,7 @@ from math import frexp
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import sympy
 
 from .batch import EPS, Array
 from .formula_syntax import Node
@@ -96,15 +97,11 @@ def _coefficient(node: Node, k: int, u: Array) -> Array:
 @cache
 def _compiled(name: str, k: int) -> Callable[[Array], Array]:
     """Only the fixed names of elementary functions reach SymPy, never a user's text."""
-    import sympy
-
     return sympy.lambdify(sympy.Symbol("u"), _symbolic(name, k), "numpy")
 
 
 @cache
 def _symbolic(name: str, k: int) -> Any:
-    import sympy
-
     u = sympy.Symbol("u")
     if k == 0:
         return getattr(sympy, name)(u)

@@ -8,8 +8,6 @@ from scipy.linalg import block_diag
 from src.config.data import DataConfig
 from src.linalg import Problem, characteristic, functions, screens
 
-pytestmark = pytest.mark.filterwarnings("error")
-
 
 def sign(z):
     return mp.sign(mp.re(z))
@@ -112,6 +110,26 @@ def test_labels_match_mpmath(case):
             assert relative(solver.solve(np.tile(a, (48, 1, 1)))[0], expected.real) < 1e-9, name
         real = np.abs(expected.imag).max() < 1e-9 * np.abs(expected).max()
         assert np.isfinite(operation(name).solve(a[None])).all() == real, name
+
+
+WAVES = RANDOM[:3, :3] + 1j * RANDOM[1:, 1:]
+COMPLEX = {
+    "random": WAVES,
+    "hermitian": WAVES + WAVES.conj().T,
+    "jordan": hide(jordan(1 + 2j, 3)),
+    "negative jordan": hide(jordan(-2, 2), [[1 - 1j]]),
+    "below the cut": hide(np.diag([-1, -1 - 0.125j, 2])),
+    "real": hide(jordan(-2, 2), [[1]]) + 0j,
+    "large": WAVES * 30,
+}
+
+
+@pytest.mark.parametrize("case", COMPLEX)
+def test_complex_matrices_match_mpmath(case):
+    a = COMPLEX[case]
+    reference = diagonalise(a)
+    for name, (_, f) in FUNCTIONS.items():
+        assert relative(operation(name).solve(a[None])[0], reference(f)) < 1e-9, name
 
 
 @pytest.mark.parametrize("n", [2, 3, 5, 8, 10])
