@@ -3,8 +3,9 @@
 import argparse
 
 from ..config.data import DataConfig
-from ..utils import UserError, log
+from ..utils import log
 from .files import add_file_arguments, map_file
+lazy from ..linalg.reference import Solver, find_operation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,23 +19,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--p", type=float, default=DataConfig.p, help="exponent of matrix_fractional_power (default: %(default)s)")
     add(
         "--complex_targets",
-        choices=("reject", "real_part"),
         default="reject",
-        help="where a result is not real: give none (the default), or keep its real part",
+        metavar="HOW",
+        help="where a real matrix has a complex result: reject it (the default), give its real_part, or keep it",
     )
     add_file_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..linalg import Problem
-    from ..linalg.reference import Solver
-
-    if args.operation == "cotraining":
-        raise UserError("cotraining mixes several operations: name one of them with --operation")
-    config = DataConfig(args.operation, function=args.function, p=args.p, complex_targets=args.complex_targets)
-    operation = Problem(config).operations[args.operation]
+    operation = find_operation(args.operation, args.complex_targets, function=args.function, p=args.p)
     solver = Solver(operation)
-    count = map_file(args, solver, allow_complex=operation.complex_input)
+    count = map_file(args, solver, allow_complex=operation.complex_input, keep_precision=True)
     if solver.failures:
         share = f"{solver.failures:,} of {count:,} matrices, left as NaN; the first is " if count > 1 else ""
         log.error("error: no result for %s%s", share, solver.first_failure)

@@ -10,7 +10,7 @@ import numpy as np
 from ..storage.matrices import Matrices, open_matrices, write_results
 from ..storage.results import WRITERS
 from ..storage.stacks import DECIMAL_MARKS, LABELS
-from ..utils import UserError, log
+from ..utils import guard_outputs, log
 
 READ_FLAGS = ("key", "shape", "labels", "decimal")
 
@@ -32,17 +32,19 @@ def add_file_arguments(parser: argparse.ArgumentParser, name: str = "input") -> 
     add("--decimal", choices=DECIMAL_MARKS, help="the decimal mark of a text table; by default, detect")
 
 
-def open_input(args: argparse.Namespace, allow_complex: bool = False) -> Matrices:
-    if args.output and args.output.exists() and args.output.samefile(args.input):
-        raise UserError(f"--output {args.output} is the input file: choose another name")
-    return open_matrices(args.input, allow_complex=allow_complex, **{name: getattr(args, name) for name in READ_FLAGS})
+def open_input(args: argparse.Namespace, allow_complex: bool = False, keep_precision: bool = False) -> Matrices:
+    """Start reading INPUT, once it is certain that --output can be written and is another file."""
+    guard_outputs([args.output], [args.input])
+    options = {name: getattr(args, name) for name in READ_FLAGS}
+    return open_matrices(args.input, allow_complex=allow_complex, keep_precision=keep_precision, **options)
 
 
-def map_file(
-    args: argparse.Namespace, fn: Callable[[np.ndarray, int], np.ndarray], *, allow_complex: bool = False
-) -> int:
-    """Run `fn(chunk, first_index)` over INPUT, send its results (b, rows, cols) to --output, and return their count."""
-    source = open_input(args, allow_complex)
+def map_file(args: argparse.Namespace, fn: Callable[[np.ndarray, int], np.ndarray], **types: bool) -> int:
+    """Run `fn(chunk, first_index)` over INPUT, send its results (b, rows, cols) to --output, and return their count.
+
+    `types` are `open_input`'s options.
+    """
+    source = open_input(args, **types)
     count = 0
 
     def results() -> Iterator[np.ndarray]:

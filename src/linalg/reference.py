@@ -1,10 +1,27 @@
 """The reference solver on the user's matrices, and the checks that they pass before any solver or model sees them."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
+from ..config.data import DataConfig
 from ..storage.matrices import check_entries
 from ..utils import UserError
+from .names import require_known
 from .operation import ASYMMETRY, Operation
+from .problem import Problem
+
+COMPLEX_TARGETS = ("reject", "real_part", "keep")  # no model writes complex numbers, so only the solver takes keep
+
+
+def find_operation(name: str, complex_targets: str = "reject", **flags: Any) -> Operation:
+    """The operation of this name, bound to its flags."""
+    if name == "cotraining":
+        raise UserError("cotraining mixes several operations: name one of them")
+    require_known("complex_targets", complex_targets, COMPLEX_TARGETS)
+    problem = Problem(DataConfig(name, **flags))
+    return replace(problem.operations[name], complex_targets=complex_targets)
 
 
 def check_inputs(operation: Operation, x: np.ndarray, first_index: int = 0) -> None:

@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+lazy import scipy.io
+lazy import scipy.sparse
 
 from ..utils import UserError, log
 from .cells import exact_array, parse_number
-from .stacks import CHUNK_ENTRIES, ReadOptions, check_size, choose
+from .stacks import CHUNK_ENTRIES, ReadOptions, check_size, choose, dense
 
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -64,30 +66,17 @@ def read_npz(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
             with archive.open(member) as file:
                 shapes[member.removesuffix(".npy")] = _npy_header(file)[0]
         if {"format", "shape", "data"} <= shapes.keys() and len(shapes) > 3 and shapes["format"] == ():
-            import scipy.sparse
-
-            yield _dense(scipy.sparse.load_npz(path))
+            yield dense(scipy.sparse.load_npz(path))
             return
         member = choose(shapes, options.key) + ".npy"
         with archive.open(member) as file:
             yield from _npy_stream(file, options, lambda: np.lib.format.read_array(archive.open(member)))
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    if isinstance(matrix, np.ndarray):
-        return matrix
-    check_size(matrix.shape)
-    if hasattr(matrix, "check_format"):  # toarray trusts the indices, and writes wherever they point
-        matrix.check_format(full_check=True)
-    return matrix.toarray()
-
-
 def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
-    import scipy.io
-
     try:
         classes = {name: kind for name, _, kind in scipy.io.whosmat(str(path), appendmat=False)}
-        stored = scipy.io.loadmat(str(path), appendmat=False)
+        stored = scipy.io.loadmat(str(path), appendmat=False, spmatrix=False)
     except NotImplementedError:
         raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7") from None
     except (scipy.io.matlab.MatReadError, ValueError, IndexError) as error:
@@ -95,9 +84,9 @@ def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     variables = dict(_mat_variables({name: x for name, x in stored.items() if name in classes}))
     # A cell array counts as a stack whatever its own shape.
     name = choose({n: (2, 2) if x.dtype == object else x.shape for n, x in variables.items()}, options.key)
-    value = _dense(variables[name])
+    value = dense(variables[name])
     if value.dtype == object:
-        yield from map(_dense, value.ravel(order="F"))
+        yield from map(dense, value.ravel(order="F"))
         return
     if value.dtype.kind in "iu":  # MATLAB packs whole doubles and logicals into small integers
         value = value.astype({"double": float, "logical": bool}.get(classes.get(name, ""), value.dtype), copy=False)
@@ -148,8 +137,6 @@ def _octave_array(fields: dict[str, str], words: list[str]) -> np.ndarray:
 
 
 def read_mtx(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
-    import scipy.io
-
     # SciPy reads 1,5 and 1.0D+02 as 1, fills a short triangle with zeros, and crashes on an unfinished last line.
     lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
     text = "\n".join([*lines, ""]).encode()
@@ -166,7 +153,7 @@ def read_mtx(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
         entries = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
     if len(body) != entries:
         raise UserError(f"it lists {len(body)} entries, but its header calls for {entries}")
-    yield _dense(scipy.io.mmread(io.BytesIO(text)))
+    yield dense(scipy.io.mmread(io.BytesIO(text), spmatrix=False))
 
 
 def read_json(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:

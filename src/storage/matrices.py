@@ -16,7 +16,7 @@ from ..utils import UserError
 from . import formats
 from .results import write_matrix as write_matrix
 from .results import write_results as write_results
-from .stacks import CHUNK_ENTRIES, ReadOptions, cut
+from .stacks import CHUNK_ENTRIES, ReadOptions, cut, floating
 from .tables import read_text
 
 Reader = Callable[[Path, ReadOptions], Iterator[np.ndarray]]
@@ -57,20 +57,23 @@ def open_matrices(
     *,
     key: str | None = None,
     allow_complex: bool = False,
+    keep_precision: bool = False,
     shape: tuple[int, int] | None = None,
     labels: str | None = None,
     decimal: str | None = None,
 ) -> Matrices:
     """Start reading a file. `batches` gives finite float64 chunks (b, rows, cols) of bounded size, in file order.
 
-    With `allow_complex`, chunks that have an imaginary part are complex128. `ReadOptions` explains the rest.
+    With `allow_complex` complex numbers stay complex, and with `keep_precision` float32 stays float32.
+    `ReadOptions` explains the rest.
     """
     path = Path(path)
     options = ReadOptions(key, shape and (*shape,), labels, decimal)
     arrays = _arrays(path, options)
     head = list(islice(arrays, 1))
     head += islice(arrays, int(head[0].ndim == 2))
-    return Matrices(_batches(path, chain(head, arrays), allow_complex), len(head) == 1 and head[0].ndim == 2)
+    single = len(head) == 1 and head[0].ndim == 2
+    return Matrices(_batches(path, chain(head, arrays), allow_complex, keep_precision), single)
 
 
 def read_matrix(path: str | Path, *, key: str | None = None) -> np.ndarray:
@@ -81,7 +84,7 @@ def read_matrix(path: str | Path, *, key: str | None = None) -> np.ndarray:
         if others or (first.ndim == 3 and len(first) > 1):
             raise UserError("it holds several matrices, where one is needed")
         stack = first.reshape(1, *first.shape[-2:])
-        return np.array(stack[0] if stack.dtype.kind in "biuO" else _checked(stack, 0, allow_complex=False)[0])
+        return np.array(stack[0] if stack.dtype.kind in "biuO" else _checked(floating(stack), 0, False)[0])
 
 
 def check_entries(x: np.ndarray, first_index: int = 0, *, allow_complex: bool = False) -> None:
@@ -148,14 +151,16 @@ def _arrays(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
             raise UserError("it holds no matrix")
 
 
-def _batches(path: Path, arrays: Iterator[np.ndarray], allow_complex: bool) -> Iterator[np.ndarray]:
+def _batches(
+    path: Path, arrays: Iterator[np.ndarray], allow_complex: bool, keep_precision: bool
+) -> Iterator[np.ndarray]:
     count = 0
     for (rows, cols), run in groupby(arrays, key=lambda array: array.shape[-2:]):
         size = max(1, CHUNK_ENTRIES // (rows * cols))
         for stack in _joined((array.reshape(-1, rows, cols) for array in run), min(size, _FEWEST)):
             for start in range(0, len(stack), size):
                 with _naming(path):
-                    chunk = _checked(stack[start : start + size], count, allow_complex)
+                    chunk = _checked(floating(stack[start : start + size], keep_precision), count, allow_complex)
                 count += len(chunk)
                 yield chunk
 
@@ -171,6 +176,5 @@ def _joined(stacks: Iterator[np.ndarray], fewest: int) -> Iterator[np.ndarray]:
 
 
 def _checked(stack: np.ndarray, first_index: int, allow_complex: bool) -> np.ndarray:
-    stack = stack.astype(complex if stack.dtype.kind == "c" else float, order="C")
     check_entries(stack, first_index, allow_complex=allow_complex)
-    return np.ascontiguousarray(stack.real) if stack.dtype.kind == "c" and not stack.imag.any() else stack
+    return np.array(stack if allow_complex else stack.real, order="C")

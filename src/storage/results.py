@@ -69,7 +69,7 @@ def _write_text(delimiter: str, path: Path, chunks: Chunks, single: bool) -> Non
 
 def _json_texts(chunks: Chunks) -> Iterator[str]:
     for chunk in chunks:
-        values = np.ma.masked_invalid(chunk) if chunk.dtype.kind == "f" else chunk  # JSON has no NaN: write null
+        values = np.ma.masked_invalid(chunk) if chunk.dtype.kind in "fc" else chunk  # JSON has no NaN: write null
         yield from map(json.JSONEncoder(default=str).encode, values.tolist())
 
 
@@ -106,6 +106,8 @@ def _write_npy(path: Path, chunks: Chunks, single: bool) -> None:
                     f"result {count + 1} differs in shape from the first, and an array has one shape: "
                     "write .json, .jsonl, .csv or .txt"
                 )
+            if np.iscomplexobj(chunk) and not np.iscomplexobj(first):
+                raise UserError("real results are followed by complex ones: pass --complex_targets keep, or write .csv")
             file.write(chunk.astype(first.dtype, casting="safe", copy=False).tobytes())
             count += len(chunk)
         write_header(np.empty((0, 0, 0)) if first is None else first, count)

@@ -1,7 +1,9 @@
 """What every matrix reader shares: its options, the choice of a variable, and cutting tables into stacks."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +55,32 @@ def _listed(names: Collection[str]) -> str:
 
 
 def check_size(shape: tuple[int, ...]) -> None:
-    if shape[0] * shape[1] > MAX_ENTRIES:
-        raise UserError(f"a {shape[0]}x{shape[1]} matrix is past the limit of {MAX_ENTRIES:,} entries")
+    if math.prod(shape) > MAX_ENTRIES:
+        raise UserError(f"a {'×'.join(map(str, shape))} matrix is past the limit of {MAX_ENTRIES:,} entries")
+
+
+def dense(matrix: Any) -> np.ndarray:
+    """A SciPy sparse matrix, or an array, as an array."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    check_size(matrix.shape)
+    if hasattr(matrix, "check_format"):  # toarray trusts the indices, and writes wherever they point
+        matrix.check_format(full_check=True)
+    return matrix.toarray()
+
+
+def floating(array: np.ndarray, keep_precision: bool = False) -> np.ndarray:
+    """The array as float64 or complex128. `keep_precision` leaves a coarser type, for judging round-off."""
+    if keep_precision and array.dtype.kind in "fc" and np.finfo(array.dtype).bits < 64:
+        return array
+    try:
+        with np.errstate(over="raise"):
+            if array.dtype == object:  # Python's own numbers, of any size and of mixed types
+                array = array.astype(complex)
+                return array if array.imag.any() else array.real
+            return array.astype(complex if array.dtype.kind == "c" else float, copy=False)
+    except OverflowError, FloatingPointError:
+        raise UserError("an entry is past 1.8e308, the largest number in double precision") from None
 
 
 def cut(table: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -8,6 +8,8 @@ from src.commands import main
 from src.config import DataConfig
 from src.linalg import Problem
 from src.linalg.reference import check_inputs
+from src.storage.matrices import open_matrices
+from src.storage.results import WRITERS
 from src.utils import UserError
 
 
@@ -59,6 +61,36 @@ def test_flags_reach_the_solver_and_the_reader(compute, matrices, flags, expecte
     np.testing.assert_allclose(printed(out), expected, atol=1e-13)
 
 
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_quantum_propagator_in_every_format(compute, suffix):
+    assert compute("0,-0.5i\n-0.5i,0\n", "matrix_exponential", "--output", f"out{suffix}")[0] == 0
+    ((result,),) = open_matrices(f"out{suffix}", allow_complex=True).batches
+    c, s = math.cos(0.5), math.sin(0.5)
+    np.testing.assert_allclose(result, [[c, -1j * s], [-1j * s, c]], rtol=1e-14)
+
+
+def test_a_complex_result_of_a_real_matrix_is_given_on_request(compute):
+    assert compute("-4,0\n0,9\n", "matrix_sqrt", "--complex_targets", "keep", "--output", "out.npy")[0] == 0
+    np.testing.assert_allclose(np.load("out.npy"), np.diag([2j, 3]), atol=1e-15)
+
+
+def test_real_matrices_before_complex_ones(compute):
+    x = np.tile(np.eye(3, dtype=complex), (30_000, 1, 1))
+    x[-1] *= 1j
+    assert compute(x, "matrix_cube", "--output", "out.npy")[0] == 0
+    assert np.array_equal(np.load("out.npy"), x.conj())
+    text = "1,0\n0,1\n\n" * 20_000 + "1j,0\n0,1\n"
+    status, _, err = compute(text, "matrix_cube", "--output", "out.npy")
+    assert status == 2 and "--complex_targets keep" in err
+
+
+def test_a_float32_file_is_judged_by_its_own_precision(compute):
+    a = np.array([[0.01, 0.07], [0.07, 0.49]])
+    status, out, _ = compute(a.astype(np.float32), "matrix_sqrt")
+    assert status == 0
+    np.testing.assert_allclose(printed(out), a / math.sqrt(0.5), rtol=1e-6)
+
+
 def test_matrices_without_a_result_do_not_cost_the_others(compute):
     x = np.tile(2 * np.eye(3), (40_000, 1, 1))
     x[[35_000, 36_000]] = 1
@@ -82,7 +114,9 @@ def test_a_logarithm_that_is_not_real_names_the_flag(compute):
         ("1,2\n3,4\n\n1,2,3\n4,5,6\n", ["matrix_sine"], "matrix 2: matrix_sine needs a square matrix"),
         (np.ones((5, 9)), ["matrix_sine"], "--shape 3,3"),
         (np.ones((6, 2)), ["matrix_sine"], "--shape 2,2"),
-        (np.eye(2) * 1j, ["matrix_sine"], "complex"),
+        (np.eye(2) * 1j, ["eigenvalues"], "complex"),
+        ("1\n", ["matrix_sine", "--complex_targets", "ask"], "real_part, keep"),
+        (f"{10**400}\n", ["transpose"], "infinite"),
         ("1,2\n3,inf\n", ["transpose"], "infinite"),
         ("1\n", ["cotraining"], "name one"),
         ("1\n", ["exponential"], "matrix_exponential"),
@@ -101,7 +135,7 @@ def test_bad_input_is_one_line_and_leaves_the_old_output(compute, tmp_path, matr
 def test_the_input_is_never_overwritten(compute, tmp_path, output):
     (tmp_path / "link.csv").symlink_to("in.csv")
     status, _, err = compute("1,2\n3,4\n", "transpose", "--output", output)
-    assert status == 2 and "is the input file" in err
+    assert status == 2 and "it is the input" in err
     assert (tmp_path / "in.csv").read_text() == "1,2\n3,4\n"
 
 

@@ -355,7 +355,7 @@ def test_other_programs_read_the_results(tmp_path):
         write_results(tmp_path / f"x{suffix}", [x[:3], x[3:]])
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), x)
     np.testing.assert_array_equal(np.load(tmp_path / "x.npz")["result"], x)
-    np.testing.assert_array_equal(scipy.io.loadmat(tmp_path / "x.mat")["result"], np.dstack(list(x)))
+    np.testing.assert_array_equal(scipy.io.loadmat(tmp_path / "x.mat", spmatrix=False)["result"], np.dstack(list(x)))
     np.testing.assert_array_equal(np.loadtxt(tmp_path / "x.csv", delimiter=","), x.reshape(12, 3))
     assert json.loads((tmp_path / "x.json").read_text())[1] == [[None] * 3] * 3
 
