@@ -11,8 +11,21 @@ lazy from .api.evaluation import evaluate
 lazy from .api.model import Model, load
 lazy from .api.solver import compute
 lazy from .api.training import train
+lazy from .envs.tokens.encodings import register_encoding
+lazy from .envs.tokens.places import PlaceEncoding
 lazy from .linalg import register_family, register_operation
 lazy from .utils import UserError
 
 __version__ = "0.1.0"
-__all__ = ["Model", "UserError", "compute", "evaluate", "load", "register_family", "register_operation", "train"]
+__all__ = [
+    "Model",
+    "PlaceEncoding",
+    "UserError",
+    "compute",
+    "evaluate",
+    "load",
+    "register_encoding",
+    "register_family",
+    "register_operation",
+    "train",
+]

@@ -40,13 +40,6 @@ class Encoded(NamedTuple):
     estimate: Tensor  # (B, T)
     scale: Tensor  # (B, T), the mean magnitude of the estimated result that each number is part of
 
-    def take(self, rows: Tensor) -> Encoded:
-        """Some of the matrices, by ascending index."""
-        if len(rows) == len(self.scale):
-            return self
-        sources = [(keys[rows], values[rows]) for keys, values in self.sources]
-        return Encoded(sources, self.queries[rows], self.estimate[rows], self.scale[rows])
-
 
 @dataclass(frozen=True)
 class Size:

@@ -13,6 +13,13 @@ def _norm(width: int) -> nn.LayerNorm:
     return nn.LayerNorm(width, eps=1e-12)
 
 
+def _sinusoids(width: int) -> Tensor:
+    """The fixed position vectors of Vaswani et al. (2017)."""
+    column = torch.arange(width)
+    angles = torch.arange(POSITIONS)[:, None] / 10_000 ** (column // 2 * 2 / width)
+    return torch.where(column % 2 == 0, angles.sin(), angles.cos())
+
+
 class FeedForward(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -20,7 +27,8 @@ class FeedForward(nn.Module):
         self.lin2 = Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.lin2(self.lin1(x.flatten(0, 1)).relu_()).view(x.shape)
+        hidden = self.lin1(x.flatten(0, 1)).relu_()  # flat, as changing a view in place costs a copy of its gradient
+        return self.lin2(hidden).view(x.shape)
 
 
 class Layer(nn.Module):
@@ -71,11 +79,7 @@ class Stack(nn.Module):
         for table in (self.position_embeddings, self.embeddings):
             nn.init.normal_(table.weight, std=width**-0.5)
         if sinusoidal:
-            column = torch.arange(width)
-            angles = torch.arange(POSITIONS)[:, None] / 10_000 ** (column // 2 * 2 / width)
-            self.position_embeddings.weight.requires_grad_(False).copy_(
-                angles.cos().where(column % 2 == 1, angles.sin())
-            )
+            self.position_embeddings = nn.Embedding.from_pretrained(_sinusoids(width), freeze=True)
         self.layer_norm_emb = _norm(width)
         self.layers = nn.ModuleList(
             Layer(width, heads, dropout, attention_dropout, source_width) for _ in range(layers)
@@ -103,11 +107,12 @@ class Stack(nn.Module):
 class TokenTransformer(nn.Module):
     def __init__(self, encoder: Stack, decoder: Stack, tied: bool) -> None:
         super().__init__()
-        self.encoder, self.decoder = encoder, decoder
+        self.encoder = encoder
+        self.decoder = decoder
         if tied:
             decoder.proj.weight = decoder.embeddings.weight
 
     def encode(self, ids: Tensor, mask: Tensor | None) -> list[KeysValues]:
         """The input's keys and values for each decoder layer."""
         memory = self.encoder(ids, mask)
-        return [layer.get_submodule("cross_attention").project(memory) for layer in self.decoder.layers]  # type: ignore[operator]
+        return [layer.cross_attention.project(memory) for layer in self.decoder.layers]  # type: ignore[union-attr, operator]

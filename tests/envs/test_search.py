@@ -128,21 +128,23 @@ def test_the_number_decoder_finds_the_best_of_all_answers(tiny):
         assert np.exp(env.log_probs(model.network, every)).sum() == pytest.approx(1, abs=1e-4)
 
 
-@pytest.mark.parametrize("budget", ["enough", "two passes"])
-def test_decoding_all_numbers_at_once_gives_the_answer_of_decoding_in_order(tiny, monkeypatch, budget):
+@pytest.mark.parametrize("passes", [25, 2])
+def test_decoding_all_numbers_at_once_gives_the_answer_of_decoding_in_order(tiny, monkeypatch, passes):
     model, samples = shaken(tiny(operation="transpose", dimension=5, encoding="float,1,10", device="cpu"))
     calls, decode = [], model.network.decode
     monkeypatch.setattr(model.network, "decode", lambda *args: calls.append(args[1].shape[1]) or decode(*args))
-    monkeypatch.setattr(code_words, "NUMBERS_PER_CALL", 1)
-    in_order = model.predict(samples.inputs)
-    assert calls == [1] * 25
 
-    calls.clear()
-    monkeypatch.setattr(code_words, "NUMBERS_PER_CALL", 10**6 if budget == "enough" else 10)
-    monkeypatch.setattr(code_words, "usual_passes", lambda length: 1)
-    np.testing.assert_array_equal(model.predict(samples.inputs), in_order)
+    @torch.no_grad()
+    def answers(most_passes):
+        calls.clear()
+        monkeypatch.setattr(code_words, "MOST_PASSES", most_passes)
+        return model.env.decode(model.network, "transpose", samples.inputs, model.config.eval).values
+
+    in_order = answers(0)
+    assert calls == [1] * 25
+    np.testing.assert_array_equal(answers(passes), in_order)
     assert calls[:2] == [25, 25]
-    assert (1 in calls) == (budget == "two passes")
+    assert (1 in calls) == (passes == 2)
 
 
 @torch.no_grad()

@@ -7,7 +7,6 @@ import numpy as np
 
 from ...config import Config, takes
 from ...linalg import Operation, Problem, Samples
-from ...linalg.batch import largest
 from ...utils import UserError
 from .encodings import Encoding, parse_encoding
 from .vocabulary import Vocabulary
@@ -54,7 +53,7 @@ class Presentation:
 
     def accept(self, samples: Samples) -> np.ndarray:
         """Which samples both encodings can write."""
-        return (largest(samples.inputs) < self.source.limit) & (largest(samples.targets) < self.target.limit)
+        return self.source.fits(samples.inputs) & self.target.fits(samples.targets)
 
     def input_ids(self, task: str, inputs: np.ndarray) -> np.ndarray:
         return self.vocabulary.source.write(inputs, self.letter(task))

@@ -5,21 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from ...utils import UserError
-from .encodings import MAX_WORDS, Encoding, Kind, shift
+from .encodings import ABSENT, Encoding
 
-END, PAD = 0, 1  # END also opens a sequence
+END = 0  # it also opens a sequence
+PAD = 1
+MAX_WORDS = 3_000_000
 _RESERVED = [
     *("<s>", "</s>", "<pad>", "(", ")"),
     *(f"<SPECIAL_{i}>" for i in range(10)),
     *"TADMEFI",
     *("+", "-", "10^", ".", "|"),
 ]
-
-# Which kind of word may follow which. A sequence's numbers start as if after an exponent.
-_FOLLOWS = np.zeros((len(Kind), len(Kind)), dtype=bool)
-_FOLLOWS[np.ix_([Kind.EXPONENT, Kind.WHOLE], [Kind.SIGN, Kind.MANTISSA, Kind.WHOLE])] = True
-_FOLLOWS[[Kind.SIGN, Kind.DIGIT], Kind.DIGIT] = True
-_FOLLOWS[[Kind.DIGIT, Kind.MANTISSA], Kind.EXPONENT] = True
 
 
 class Vocabulary:
@@ -32,7 +28,8 @@ class Vocabulary:
         added |= {f"V{n}" for n in range(1, max_dimension + 1)}
         self.words = _RESERVED + sorted(added - set(_RESERVED))
         self.ids = {word: index for index, word in enumerate(self.words)}
-        self.source, self.target = Codec(self, source), Codec(self, target)
+        self.source = Codec(self, source)
+        self.target = Codec(self, target)
 
     @cached_property
     def _array(self) -> np.ndarray:
@@ -53,11 +50,12 @@ class Codec:
     """Writes and reads batches of matrices in one encoding."""
 
     def __init__(self, vocabulary: Vocabulary, encoding: Encoding) -> None:
-        self.ids, self.encoding = vocabulary.ids, encoding
-        words = encoding.words()
-        self._spelling = np.array([*(self.ids[word.text] for word in words), PAD])  # index -1 is an empty slot
-        self._meaning = np.zeros((3, len(self.ids)), dtype=np.int64)
-        self._meaning[:, self._spelling[:-1]] = np.array([word[1:] for word in words]).T
+        self.ids = vocabulary.ids
+        self.encoding = encoding
+        word_ids = [self.ids[word.text] for word in encoding.words()]
+        self._id_of_index = np.array([*word_ids, PAD])  # the last is for ABSENT
+        self._index_of_id = np.full(len(self.ids), ABSENT)
+        self._index_of_id[word_ids] = np.arange(len(word_ids))
 
     def header(self, letter: str, shape: tuple[int, ...]) -> list[int]:
         return [self.ids[word] for word in (*letter, *(f"V{size}" for size in shape))]
@@ -65,42 +63,24 @@ class Codec:
     def write(self, matrices: np.ndarray, letter: str = "") -> np.ndarray:
         """(B, r, c) -> (B, L) ids: the header, the numbers, the closing token, then padding."""
         count = len(matrices)
-        numbers = self._spelling[self.encoding.spell(self.encoding.codes(matrices))].reshape(count, -1)
         header = np.tile(self.header(letter, matrices.shape[1:]), (count, 1))
+        numbers = self._id_of_index[self.encoding.spell(matrices)].reshape(count, -1)
         ids = np.concatenate([header, numbers, np.full((count, 1), END)], axis=1)
-        used = ids != PAD
-        if used.all():
+        if not self.encoding.ragged:
             return ids
+        used = ids != PAD
         packed = np.full_like(ids, PAD)
         packed[np.arange(ids.shape[1]) < used.sum(1, keepdims=True)] = ids[used]
         return packed
 
     def read(self, ids: np.ndarray, shape: tuple[int, int], letter: str = "") -> np.ndarray:
         """(B, L) ids -> (B, *shape), all NaN for a row that is not a closed sequence of exactly that shape."""
-        header, cells = self.header(letter, shape), shape[0] * shape[1]
+        header = self.header(letter, shape)
+        count = shape[0] * shape[1]
         matrices = np.full((len(ids), *shape), np.nan)
-        if ids.shape[1] <= len(header) + 1:
-            return matrices
-        body, size = ids[:, len(header) :], lengths(ids) - len(header)
-        inside = np.arange(body.shape[1]) < size[:, None]
-        kinds = self._meaning[0][body]
-        before = np.concatenate([np.full((len(ids), 1), Kind.EXPONENT), kinds[:, :-1]], axis=1)
-        last = (kinds >= Kind.EXPONENT) & inside
-        valid = (
-            (ids[:, : len(header)] == header).all(1)
-            & (size < body.shape[1])
-            & (_FOLLOWS[before, kinds] | ~inside).all(1)
-            & (last.sum(1) == cells)
-            & last[np.arange(len(ids)), np.maximum(size - 1, 0)]
-        )
-
-        kind, digit, exponent = self._meaning[:, body[inside & valid[:, None]]]
-        last = kind >= Kind.EXPONENT
-        ends, number = np.flatnonzero(last), np.cumsum(last) - last
-        place = np.where(kind == Kind.DIGIT, ends[number] - np.arange(len(kind)) - 1, 0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = digit * float(getattr(self.encoding, "base", 1)) ** place
-        mantissas = np.bincount(number, np.where(kind == Kind.SIGN, 0, terms), len(ends))
-        signs = 1 - 2 * np.bincount(number, np.where(kind == Kind.SIGN, digit, 0), len(ends))
-        matrices[valid] = shift(signs * mantissas, exponent[ends]).reshape(-1, *shape)
+        if ids.shape[1] > len(header) + count:
+            sizes = lengths(ids)
+            framed = (ids[:, : len(header)] == header).all(1) & (sizes < ids.shape[1])
+            indices = self._index_of_id[ids[framed, len(header) :]]
+            matrices[framed] = self.encoding.parse(indices, sizes[framed] - len(header), count).reshape(-1, *shape)
         return matrices
