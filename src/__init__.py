@@ -8,9 +8,11 @@
 
 # Lazy, so that the command line starts without torch.
 lazy from .api.evaluation import evaluate
-lazy from .api.model import Model, load
+lazy from .api.loading import load
+lazy from .api.model import Model
 lazy from .api.solver import compute
 lazy from .api.training import train
+lazy from .envs import register_environment, register_model
 lazy from .envs.tokens.encodings import register_encoding
 lazy from .envs.tokens.places import PlaceEncoding
 lazy from .linalg import register_family, register_operation
@@ -25,7 +27,9 @@ __all__ = [
     "evaluate",
     "load",
     "register_encoding",
+    "register_environment",
     "register_family",
+    "register_model",
     "register_operation",
     "train",
 ]

@@ -1,6 +1,8 @@
 """A trained model, ready for NumPy arrays and tensors."""
 
+import warnings
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
 
@@ -9,183 +11,252 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from ..config import Config, EvalConfig, normalise, pick
-from ..data.datasets import Synthetic
-from ..envs import environment_class
-from ..envs.base import Domain, Environment, shape_of
+from ..config import EvalConfig
+from ..data.seen import TrainingSet
+from ..envs.base import Environment
+from ..envs.domain import describe_sizes, shape_of
 from ..envs.regression import RegressionEnvironment
 from ..envs.sequence import Generated, SequenceEnvironment
+from ..evaluation.audit import TOLERANCE, Audit, errors_against_solver
 from ..evaluation.scoring import inference, slices
-from ..linalg import Problem, Samples
+from ..linalg import Samples
 from ..linalg.reference import check_inputs
+from ..model.batched import Batched
 from ..runtime.machine import Machine
-from ..runtime.ranks import Ranks
-from ..storage.checkpoints import Checkpoint, find_checkpoint
-from ..utils import UserError
-from .settings import checked
+from ..utils import UserError, log
 from .solver import as_stack
 
 
 class Model:
-    """Made by `load` or `train`. Methods take one matrix (r, c) or a stack (N, r, c), and answer in kind.
+    """A trained network, made by `load` or `train`.
 
-    `network` is the `torch.nn.Module`, `config` holds the run's flags, and `path` is its folder or file.
+    Methods take one matrix (r, c) or a stack (N, r, c), as an array, a tensor or nested lists, and answer in kind.
+    A co-trained model also needs `task`, the name or the letter of one of its operations.
+
+    Attributes
+    ----------
+    network : nn.Module
+        The layers as they were trained. `module` wraps them as a function of matrices.
+    config : Config
+        The run's flags.
+    path : Path
+        The run's folder, or the checkpoint.
     """
 
-    def __init__(self, env: Environment, network: nn.Module, machine: Machine, path: Path) -> None:
-        self.env, self.network, self.machine, self.path = env, network, machine, path
+    def __init__(
+        self, env: Environment, network: nn.Module, machine: Machine, path: Path, trained_on: TrainingSet | None = None
+    ) -> None:
+        self.env = env
+        self.network = network
+        self.machine = machine
+        self.path = path
+        self.trained_on = trained_on
         self.config = env.config
 
     def describe(self) -> str:
-        weights = sum(parameter.numel() for parameter in self.network.parameters())
         return (
-            f"environment {self.config.run.env_name}: {self.env.description}, {weights:,} weights, "
+            f"environment {self.env.name}: {self.env.description}, {self.env.weight_count(self.network):,} weights, "
             f"on {self.machine.describe()} in {self.machine.precision}"
         )
 
-    def _task(self, task: str | None) -> str:
-        names = {op.letter: name for name, op in self.env.operations.items()} | {n: n for n in self.env.operations}
-        if task is None and len(self.env.operations) == 1:
-            return next(iter(self.env.operations))
-        if not task or task not in names:
-            raise UserError(f"give the task (--task), one of {', '.join(self.env.operations)}")
-        return names[task]
+    @cached_property
+    def module(self) -> nn.Module:
+        """The network as a plain module from (..., r, c) to (..., p, q), with no checks. It shares the weights.
 
-    def _admit(self, matrices: Any, task: str | None, first_index: int = 0) -> tuple[str, np.ndarray, bool]:
-        """Check the input. Returns the task, a stack, and whether it was a lone matrix."""
-        (stack, single), task = as_stack(matrices), self._task(task)
-        check_inputs(self.env.operations[task], stack, first_index)
-        if np.iscomplexobj(stack) and not self.config.data.complex_input:
-            raise UserError(
-                "this model takes real matrices; train --env_name cnn with --complex_input true for complex"
-            )
-        shape, known = shape_of(task, stack), [s[1:] for s in self.env.domain.shapes if s[0] == task]
-        # Weights that have seen one size have learned nothing about how the answer depends on it.
-        if shape[1:] not in known and not (self.env.any_shape and len(known) > 1):
-            sizes = " to ".join("{}×{}".format(*size) for size in dict.fromkeys(known[:1] + known[-1:]))
-            raise UserError(f"matrix {first_index + 1} is {shape[1]}×{shape[2]}, but this model was trained on {sizes}")
-        self.env.check_shape(shape)
-        return task, stack, single
+        It works under `torch.func`, `torch.compile`, `torch.export` and ONNX. A model that writes tokens has none.
 
-    def _search(self, beam_size: int) -> EvalConfig:
-        return replace(self.config.eval, beam_size=beam_size, beam_eval=True)
-
-    @overload
-    def predict(
-        self, matrices: Tensor, *, task: str | None = ..., beam_size: int = ..., first_index: int = ...
-    ) -> Tensor: ...  # type: ignore[overload-overlap]
-
-    @overload
-    def predict(
-        self, matrices: ArrayLike, *, task: str | None = ..., beam_size: int = ..., first_index: int = ...
-    ) -> np.ndarray: ...
-
-    def predict(self, matrices: Any, *, task: str | None = None, beam_size: int = 1, first_index: int = 0) -> Any:
-        """The model's answers, all NaN where it gave no valid matrix or an input overflows its numbers.
-
-        A tensor gives a tensor, which is differentiable unless the model writes tokens. `task` picks one of a
-        co-trained model's operations. Messages count matrices from `first_index` + 1.
+        Examples
+        --------
+        >>> import matfun, torch
+        >>> module = matfun.load("exp-3x3", device="cpu").module
+        >>> torch.func.jacrev(module)(torch.eye(3)).shape
+        torch.Size([3, 3, 3, 3])
         """
-        task, stack, single = self._admit(matrices, task, first_index)
-        if isinstance(matrices, Tensor) and isinstance(self.env, RegressionEnvironment):
-            x = matrices.reshape(stack.shape).to(
-                self.machine.device, torch.cfloat if matrices.is_complex() else torch.float
-            )
-            y = self.env.apply(self.network, task, x).to(matrices.device, _result_type(matrices))
-            return y[0] if single else y
+        if not isinstance(self.env, RegressionEnvironment):
+            raise UserError(f"--env_name {self.env.name} does not map tensors to tensors; use predict")
+        return Batched(self.network, self.env.head()).train(self.network.training)
 
-        search, results = self._search(beam_size), np.empty((len(stack), *self.env.output_shape(shape_of(task, stack))))
-        with inference(self.network, self.machine):
-            for rows in slices(self.env, task, stack, search):
-                fits = self.env.accept(Samples(task, stack[rows], np.zeros_like(results[rows])))[:, None, None]
-                values = self.env.decode(self.network, task, np.where(fits, stack[rows], 0), search).values[:, 0]
-                results[rows] = np.where(fits, values, np.nan)
-        results = results[0] if single else results
+    @overload
+    def predict(self, matrices: Tensor, **options: Any) -> Tensor: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def predict(self, matrices: ArrayLike, **options: Any) -> np.ndarray: ...
+
+    def predict(  # type: ignore[misc]
+        self,
+        matrices: Any,
+        *,
+        task: str | None = None,
+        beam_size: int = 1,
+        tolerance: float = TOLERANCE,
+        raw: bool = False,
+        first_index: int = 0,
+    ) -> Any:
+        """The model's answers, each checked against the reference solver.
+
+        Parameters
+        ----------
+        matrices : (r, c) or (N, r, c) array_like or Tensor
+        beam_size : int
+            The hypotheses that a transformer keeps in decoding.
+        tolerance : float
+            An answer whose relative error is not below this becomes NaN. The solver's value never replaces it.
+        raw : bool
+            Give the network's own answers, unchecked. Only malformed ones, and those of inputs that overflow the
+            model's numbers, are NaN.
+        first_index : int
+            Messages count matrices from this + 1.
+
+        Returns
+        -------
+        (p, q) or (N, p, q) ndarray, or Tensor for a Tensor
+            A tensor is differentiable, unless the model writes tokens.
+
+        Warns
+        -----
+        RuntimeWarning
+            If any answer was withheld.
+
+        Raises
+        ------
+        UserError
+            If the input is not finite, or has a shape that the model was not trained on.
+
+        Examples
+        --------
+        >>> import matfun
+        >>> a = [[1, 2, 0], [0, -1, 3], [2, 0, 1]]
+        >>> sign = matfun.load("sign-3x3").predict(a)
+        >>> bool(abs(sign @ sign - [[1, 0, 0], [0, 1, 0], [0, 0, 1]]).max() < 0.05)
+        True
+        """
+        stack, single = as_stack(matrices)
+        task = self._admit(stack, task, first_index)
+        search = self._search(beam_size)
+        audit = Audit(self.env.operations[task], tolerance, first_index)
+        if isinstance(matrices, Tensor) and isinstance(self.env, RegressionEnvironment):
+            answers: Any = self._differentiable_answers(matrices.reshape(stack.shape), task, stack)
+        else:
+            answers = self._answers(task, stack, search)
+        if not raw:
+            answers = _blank(answers, audit.reject(stack, as_stack(answers)[0]))
+            log.info("%s", audit.summary())
+            if audit.rejected:
+                warnings.warn(f"{audit.complaint()}; raw=True gives unchecked answers", RuntimeWarning, stacklevel=2)
         if isinstance(matrices, Tensor):
-            return torch.from_numpy(results).to(matrices.device, _result_type(matrices))
-        return results
+            # In two steps, since MPS has no float64 even in passing.
+            answers = torch.as_tensor(answers).to(_result_type(matrices)).to(matrices.device)
+        return answers[0] if single else answers
 
     def check(self, matrices: Any, answers: Any, *, task: str | None = None) -> dict[str, np.ndarray]:
-        """For each answer, its relative residual in each identity that it should satisfy, found without solving.
+        """Measure answers, each in several ways.
 
-        `outside_training_range` marks inputs whose size or magnitude the model has not seen.
+        Returns
+        -------
+        dict of (N,) ndarray
+            The relative residual in each identity that an answer should satisfy; `outside_training_range`, for inputs
+            whose size or magnitude the model has not seen; and `error`, against the reference solver, which is NaN
+            where the operation has no result.
+
+        Examples
+        --------
+        >>> import matfun, numpy as np
+        >>> model, a = matfun.load("exp-3x3"), 20 * np.eye(3)
+        >>> checks = model.check(a, model.predict(a, raw=True))
+        >>> checks["outside_training_range"], checks["error"] > 0.05
+        (array([ True]), array([ True]))
         """
-        task, stack, _ = self._admit(matrices, task)
-        unseen = shape_of(task, stack) not in self.env.domain.shapes
-        residuals = self.env.operations[task].checks(stack, as_stack(answers)[0])
-        return residuals | {"outside_training_range": self.env.domain.outside(stack) | unseen}
-
-    def _sequence_env(self) -> SequenceEnvironment:
-        if not isinstance(self.env, SequenceEnvironment):
-            raise UserError(f"only the two transformers have tokens and attention maps, not {self.config.run.env_name}")
-        return self.env
+        stack = as_stack(matrices)[0]
+        operation = self.env.operations[self._admit(stack, task)]
+        answers = as_stack(answers)[0]
+        shape = shape_of(operation.name, stack)
+        if answers.shape != (wanted := (len(stack), *self.env.output_shape(shape))):
+            raise UserError(f"the answers to these matrices have shape {wanted}, not {answers.shape}")
+        outside = self.env.domain.outside(stack) | (shape not in self.env.domain.shapes)
+        errors = errors_against_solver(operation, stack, answers)
+        return operation.checks(stack, answers) | {"outside_training_range": outside, "error": errors}
 
     def generate(self, matrices: Any, *, task: str | None = None, beam_size: int = 1) -> list[list[Generated]]:
         """For each matrix, a transformer's well-formed hypotheses: tokens, log-probability and values, best first."""
-        (task, stack, _), env, search = self._admit(matrices, task), self._sequence_env(), self._search(beam_size)
+        env = self._sequence_env()
+        stack = as_stack(matrices)[0]
+        task = self._admit(stack, task)
+        search = self._search(beam_size)
         with inference(self.network, self.machine):
             parts = [env.generate(self.network, task, stack[rows], search) for rows in slices(env, task, stack, search)]
         return [hypotheses for part in parts for hypotheses in part]
 
     def attention(self, matrices: Any, *, task: str | None = None) -> dict[str, np.ndarray]:
         """Each attention layer's weights (N, heads, queries, keys), as a transformer writes its own answers."""
-        (task, stack, _), env = self._admit(matrices, task), self._sequence_env()
-        answers = np.nan_to_num(self.predict(stack, task=task))
+        env = self._sequence_env()
+        stack = as_stack(matrices)[0]
+        task = self._admit(stack, task)
+        answers = np.nan_to_num(self.predict(stack, task=task, raw=True))
         with inference(self.network, self.machine):
             return env.attention(self.network, Samples(task, stack, answers))
+
+    def task_named(self, task: str | None) -> str:
+        """The name of the operation that `task` stands for."""
+        operations = self.env.operations
+        for name, operation in operations.items():
+            if (task and task in (name, operation.letter)) or (task is None and len(operations) == 1):
+                return name
+        raise UserError(f"give the task (--task), one of {', '.join(operations)}")
+
+    def _admit(self, stack: np.ndarray, task: str | None, first_index: int = 0) -> str:
+        """Refuse input that the model cannot take. Returns the task's name."""
+        task = self.task_named(task)
+        check_inputs(self.env.operations[task], stack, first_index)
+        if np.iscomplexobj(stack) and not self.config.data.complex_input:
+            raise UserError("this model takes real matrices; --env_name cnn --complex_input true learns complex ones")
+        shape = shape_of(task, stack)
+        known = [known for known in self.env.domain.shapes if known[0] == task]
+        # Weights that have seen one size have learned nothing about how the answer depends on it.
+        if shape not in known and not (self.env.any_shape and len(known) > 1):
+            found, trained = describe_sizes([shape]), describe_sizes(known)
+            raise UserError(f"matrix {first_index + 1} is {found}, but this model was trained on {trained}")
+        self.env.check_shape(shape)
+        return task
+
+    def _search(self, beam_size: int) -> EvalConfig:
+        if beam_size != 1 and not self.env.takes("beam_size"):
+            raise UserError(f"--env_name {self.env.name} writes no tokens, so it would ignore --beam_size")
+        return replace(self.config.eval, beam_size=beam_size, beam_eval=True)
+
+    def _sequence_env(self) -> SequenceEnvironment:
+        if not isinstance(self.env, SequenceEnvironment):
+            raise UserError(f"only the transformers have tokens and attention maps, not --env_name {self.env.name}")
+        return self.env
+
+    def _overflows(self, task: str, stack: np.ndarray) -> np.ndarray:
+        """Which inputs are too large for the model's numbers."""
+        no_targets = np.zeros((len(stack), 1, 1))
+        return ~self.env.accept(Samples(task, stack, no_targets))
+
+    def _answers(self, task: str, stack: np.ndarray, search: EvalConfig) -> np.ndarray:
+        answers = np.empty((len(stack), *self.env.output_shape(shape_of(task, stack))))
+        with inference(self.network, self.machine):
+            for rows in slices(self.env, task, stack, search):
+                overflows = self._overflows(task, stack[rows])
+                hypotheses = self.env.decode(self.network, task, _blank(stack[rows], overflows, 0), search)
+                answers[rows] = _blank(hypotheses.values[:, 0], overflows)
+        return answers
+
+    def _differentiable_answers(self, matrices: Tensor, task: str, stack: np.ndarray) -> Tensor:
+        overflows = self._overflows(task, stack)
+        inputs = _blank(matrices, overflows, 0).to(torch.cfloat if matrices.is_complex() else torch.float)
+        with self.machine.settings():
+            answers = self.module(inputs.to(self.machine.device)).to(matrices.device)
+        malformed = ~answers.isfinite().flatten(1).all(1).cpu().numpy()
+        return _blank(answers, overflows | malformed)
+
+
+def _blank[T: (np.ndarray, Tensor)](stack: T, rows: np.ndarray, value: float = np.nan) -> T:
+    """The stack, with `value` all over the matrices that the mask `rows` marks."""
+    if isinstance(stack, Tensor):
+        return stack.masked_fill(torch.from_numpy(rows).to(stack.device)[:, None, None], value)
+    return np.where(rows[:, None, None], value, stack)
 
 
 def _result_type(tensor: Tensor) -> torch.dtype:
     return tensor.real.dtype if tensor.is_complex() or tensor.is_floating_point() else torch.float
-
-
-def environment(config: Config, domain: Domain) -> Environment:
-    if not config.model.poly_degree:
-        config = config.replace(poly_degree=int(np.clip(domain.size, 8, 32)))
-    return environment_class(config.run.env_name)(config, Problem(config.data).operations, domain)
-
-
-def build(env: Environment, machine: Machine, checkpoint: Checkpoint | None) -> nn.Module:
-    """The environment's network, with weights from the checkpoint or else from the seed."""
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(env.config.run.env_base_seed)
-        network = env.build()
-    if checkpoint:
-        try:
-            network.load_state_dict(checkpoint.model)
-        except RuntimeError as error:
-            raise UserError(
-                f"the stored weights do not fit this model: {str(error).splitlines()[1].strip()[:200]}"
-            ) from None
-    return machine.place(network)
-
-
-def domain_of(checkpoint: Checkpoint, config: Config) -> Domain:
-    if checkpoint.domain is None:
-        return Synthetic(config).domain()
-    return Domain(**checkpoint.domain)
-
-
-def open_model(name: str | Path, flags: dict[str, Any], ranks: Ranks | None = None) -> Model:
-    path = find_checkpoint(name)
-    checkpoint = Checkpoint.load(path)
-    # The machine that trained a model says nothing about this one.
-    stored = {key: value for key, value in checkpoint.flags.items() if key not in pick(checkpoint.flags, "machine")}
-    # A LAWT run may have had a length limit that cut its answers short.
-    stored |= {"env_base_seed": max(stored["env_base_seed"], 0), "max_output_len": -1}
-    config = checked(stored | flags, flags)
-    tolerant = config.run.env_name == "numeric" and not checkpoint.from_lawt
-    machine = Machine.choose(config.machine, tolerant, ranks)
-    env = environment(config, domain_of(checkpoint, config))
-    return Model(env, build(env, machine, checkpoint).eval(), machine, path)
-
-
-def load(run: str | Path, **flags: Any) -> Model:
-    """Load a run folder, a checkpoint (ours or LAWT's) or a shipped model such as "exp-3x3".
-
-    `flags` choose the machine: `device`, `precision`, `threads`.
-    """
-    given = normalise(flags)
-    if others := given.keys() - pick(given, "machine").keys():
-        raise UserError(f"--{min(others)} is fixed by the stored model")
-    return open_model(run, given)

@@ -4,29 +4,35 @@ import json
 from contextlib import ExitStack
 from itertools import takewhile
 
-from ..config import Config, Flags, pick
+from ..config import Flags, pick
 from ..data.token_files import write_samples
-from ..envs.tokens.presentation import Presentation, problem_of
+from ..envs.setup import Setup
+from ..envs.tokens.presentation import Presentation
 from ..evaluation.metrics import flat_metrics
 from ..evaluation.summary import Score
 from ..runtime.ranks import Ranks
 from ..runtime.signals import Signals
+from ..storage.checkpoints import is_lawt_run
 from ..storage.runs import Run
 from ..utils import UserError, log, stream
-from .evaluation import evaluate_model
-from .launch import locate
-from .model import Model, open_model
+from .evaluation import score_model
+from .launch import locate, run_at
+from .loading import open_model
+from .model import Model
 from .settings import evaluation_flags
 
 EXPORT_ENTRIES = 2**18  # drawn at a time
 
 
-def export(config: Config, run: Run) -> None:
+def export(setup: Setup, run: Run) -> None:
     """Write --max_epoch × --epoch_size samples, or as many as there is time for before a signal."""
-    path, problem = run.path / "data.prefix", problem_of(config)
+    config = setup.config
+    problem = setup.problem
+    path = run.path / "data.prefix"
     if path.exists():
         raise UserError(f"{path} exists; give another --exp_id")
-    tokens, rng = Presentation(config, problem.operations), stream(config.run.env_base_seed, "export")
+    tokens = Presentation(config, problem.operations)
+    rng = stream(config.run.env_base_seed, "export")
     total = config.train.max_epoch * config.train.epoch_size
     if not total:
         raise UserError("--export_data writes --max_epoch × --epoch_size samples, so neither can be 0")
@@ -42,25 +48,25 @@ def export(config: Config, run: Run) -> None:
 
 def score_only(flags: Flags, ranks: Ranks) -> tuple[Model, Score]:
     """--eval_only and --eval_from_exp score the validation sets, and log to the folder that the flags name."""
-    run = Run(locate(flags)[0])
+    run = run_at(locate(flags))
     name = flags.get("eval_from_exp") or flags.get("reload_model") or flags.get("reload_checkpoint")
     if not (name or run.latest()):
         raise UserError("--eval_only needs --reload_model, --reload_checkpoint or the --exp_id of a run")
     model = open_model(name or run.path, pick(flags, "machine"), ranks)
-    given = evaluation_flags(flags) | {key: flags[key] for key in ("operation",) if key in flags}
-    if run.from_lawt:
+    given = {key: value for key, value in evaluation_flags(flags).items() if key not in pick(flags, "machine")}
+    if "operation" in flags:
+        given["operation"] = flags["operation"]
+    if not run.config.exists() and is_lawt_run(run):
         run = Run(f"{run.path}-matfun")
     with ExitStack() as stack:
         if ranks.leader:
             stack.enter_context(run.locked())
             stack.enter_context(run.logging())
         cases = run.path / "eval.valid.jsonl" if flags.get("eval_verbose") and ranks.leader else None
-        score = evaluate_model(model, given, split="valid", failures=cases)
+        score = score_model(model, given, failures=cases, split="valid")
         if cases and flags.get("eval_verbose_print"):
             log.info("%s", cases.read_text())
         settings = model.config.replace(**pick(given, "eval")).eval
-        log.info(
-            "__log__:%s",
-            json.dumps({"epoch": 0} | flat_metrics({"valid": score} | score.get("other_sets", {}), settings)),
-        )
+        metrics = flat_metrics({"valid": score} | (score.other_sets or {}), settings)
+        log.info("__log__:%s", json.dumps({"epoch": 0} | metrics))
     return model, score

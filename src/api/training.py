@@ -3,137 +3,96 @@
 import hashlib
 import json
 import platform
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from .. import __version__
-from ..config import Config, normalise, pick
-from ..data.datasets import dataset_of, thin
-from ..data.sources import Lanes
-from ..envs.base import Environment
+from ..config import Affects, Flags, MachineConfig, affecting, normalise, pick
+from ..config.plugins import load_plugins
 from ..evaluation.summary import Score
 from ..evaluation.table import format_score
-from ..runtime.machine import Machine
+from ..runtime.machine import Machine, keep_freed_memory
 from ..runtime.ranks import Ranks, joined
 from ..runtime.signals import Interrupted, requeue, requeue_on_warning
-from ..storage.checkpoints import Checkpoint, DamagedCheckpoint, find_checkpoint
-from ..storage.runs import Run, read_json, write_json
-from ..training.trainer import Trainer
+from ..storage.checkpoints import Checkpoint
+from ..storage.runs import Run, file_digest, write_json
 from ..utils import UserError, atomic_write, log
-from .evaluation import score_sets
-from .launch import Launch, note_needless, plan
-from .model import Model, build, domain_of, environment
+from .evaluation import score_own_test
+from .launch import Launch, launch_record, locate, note_needless, plan
+from .loading import open_model
+from .model import Model
 from .modes import export, score_only
+from .preparation import prepare
 from .solver import as_stack
 
-BYTES_PER_WEIGHT = 16  # the weight, its gradient and two moments
+
+class Outcome(NamedTuple):
+    model: Model
+    score: Score
 
 
-def _starting_point(config: Config, run: Run) -> tuple[Checkpoint | None, bool]:
-    """The checkpoint to start from, and whether training continues it or only takes its weights."""
-    if latest := run.latest():
-        try:
-            return Checkpoint.load(latest), True
-        except DamagedCheckpoint as error:
-            spare = (
-                f"delete it to resume from {run.previous.name}"
-                if run.previous.exists() and latest != run.previous
-                else "delete it to start the run again"
-            )
-            raise UserError(f"{error}; {spare}") from None
-    if name := config.run.reload_checkpoint or config.run.reload_model:
-        continues = bool(config.run.reload_checkpoint)
-        return Checkpoint.load(find_checkpoint(name, best=not continues)), continues
-    return None, False
+def train(*, progress: bool = True, **flags: Any) -> Model:
+    """Train a model, or resume the run that `exp_id` names.
+
+    Parameters
+    ----------
+    progress : bool
+        Show a progress bar.
+    **flags
+        Those of `train.py`, as Python values. `data` may be a file, an array or a tensor of matrices. An array is
+        saved in DUMP_PATH/data, so that the run can resume.
+
+    Returns
+    -------
+    Model
+        The weights that were tested. Its `path` is the run's folder.
+
+    Raises
+    ------
+    UserError
+        If a flag is wrong, conflicts with the stored run or would be ignored, or if training diverges.
+    KeyboardInterrupt
+        On Ctrl-C, once the run is saved.
+
+    Examples
+    --------
+    >>> import matfun, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model = matfun.train(
+    ...         env_name="mlp", operation="transpose", max_epoch=5, eval_size=100, dump_path=folder, progress=False
+    ...     )
+    >>> model.predict([[0.5, 0.3, 0], [0, -0.5, 0], [0, 0, 0.9]]).round(1)[1, 0]
+    np.float64(0.3)
+    """
+    if flags.get("export_data"):
+        raise UserError("export_data makes no model; use train.py --export_data true")
+    if not isinstance(flags.get("data"), str | Path | None):
+        matrices = as_stack(flags.pop("data"))[0]
+        flags["data"] = _save_array(matrices, Path(locate(normalise(flags))["dump_path"]).expanduser() / "data")
+    outcome = run_training(flags, show_progress=progress)
+    assert outcome
+    return outcome.model
 
 
-def _require_memory(env: Environment, machine: Machine) -> None:
-    """Refuse at once a model that the system would kill."""
-    with torch.device("meta"):
-        weights = sum(parameter.numel() for parameter in env.build().parameters())
-    if (needed := BYTES_PER_WEIGHT * weights) > machine.memory():
-        raise UserError(
-            f"this model has {weights:,} weights, and training them needs over {needed / 2**30:,.0f} GB, "
-            f"but the device has {machine.memory() / 2**30:,.0f}; choose a smaller model or smaller matrices"
-        )
-
-
-def _record(config: Config, run: Run, machine: Machine) -> None:
-    versions = {"python": platform.python_version(), "torch": str(torch.__version__), "numpy": np.__version__}
-    versions |= {"scipy": metadata.version("scipy"), "matfun": __version__}
-    write_json(run.config, {"flags": config.flags(), "versions": versions, "hardware": machine.describe()})
-    log.debug("flags: %s", json.dumps(config.flags()))
-
-
-def _fit(launch: Launch, ranks: Ranks, show_progress: bool) -> tuple[Model, Score]:
-    config, run = launch.config, Run(launch.path)
-    machine, dataset = Machine.choose(config.machine, config.run.env_name == "numeric", ranks), dataset_of(config)
-    checkpoint, continues = _starting_point(config, run)
-    domain = dataset.domain() if not checkpoint or checkpoint.from_lawt else domain_of(checkpoint, config)
-    if checkpoint and not checkpoint.from_lawt and not run.latest():  # new data, but the weights' own scales
-        domain = replace(dataset.domain(), deviation=domain.deviation, answer_scales=domain.answer_scales)
-    config = launch.sized(domain.orders)
-    env = environment(config, domain)
-    _require_memory(env, machine)
-    network = build(env, machine, checkpoint)
-    model = Model(env, network, machine, run.path)
-    log.info("%s\n%s: %s", model.describe(), config.data.function or config.data.operation, dataset.describe())
-    for note in dataset.problem.notes():
-        log.info("note: %s", note)
-
-    accumulate = config.train.accumulate_gradients
-    lanes = Lanes(range(ranks.rank * accumulate, (ranks.rank + 1) * accumulate), ranks.size * accumulate)
-    source, validation, test = (
-        dataset.training(env, lanes),
-        dataset.held_out(env, "valid"),
-        dataset.held_out(env, "test"),
-    )
-    if config.eval.beam_eval_train:
-        validation["train"] = thin(source.first_samples(), config.eval.beam_eval_train)
-    trainer = Trainer(env, network, machine, source, validation, run)
-    if checkpoint and continues:
-        trainer.restore(checkpoint, same_run=run.latest() is not None)
-    del checkpoint
-    if ranks.leader:
-        _record(env.config, run, machine)
-        log.info("run %s; the same command with these flags resumes it: %s", run.path, launch.resume_flags)
-        if not trainer.finished:
-            run.result.unlink(missing_ok=True)
-    trainer.train(show_progress)
-
-    ranks.gather(None)  # the leader has saved
-    network.load_state_dict(Checkpoint.load(find_checkpoint(run.path)).model)
-    if all(ranks.gather(run.result.exists())):
-        return model, read_json(run.result)["score"]
-    with requeue_on_warning(ranks.leader):
-        score, progress = score_sets(model, test, config, diagnose=False), trainer.progress
-    if ranks.leader:
-        facts = {"samples": progress.samples, "seconds": progress.seconds, "hardware": machine.describe()}
-        facts |= {"precision": machine.precision, "weights": sum(p.numel() for p in network.parameters())}
-        write_json(run.result, facts | {"score": score})
-        log.debug("%s", format_score(score))
-    return model, score
-
-
-def run_training(
-    flags: dict[str, Any], launch: Launch | None = None, show_progress: bool = True
-) -> tuple[Model, Score] | None:
-    """Do what the flags ask. None is the result of --export_data, which makes no model."""
-    given, ranks = normalise(flags), Ranks.detect()
+def run_training(flags: Mapping[str, Any], launch: Launch | None = None, show_progress: bool = True) -> Outcome | None:
+    """Do what the flags ask. `launch` saves planning again. None is the result of --export_data."""
+    given = normalise(flags)
+    load_plugins(given.get("plugin", ""))
+    ranks = Ranks.detect()
     with ExitStack() as stack:
         if not ranks.leader:
             stack.callback(log.setLevel, log.level)
             log.setLevel("ERROR")
-        stack.enter_context(joined(ranks, Config.of(pick(given, "machine")).machine))
+        stack.enter_context(joined(ranks, MachineConfig(**pick(given, "machine"))))
         note_needless(flags)
         if given.get("eval_only") or given.get("eval_from_exp"):
-            return score_only(given, ranks)
+            return Outcome(*score_only(given, ranks))
+
         launch = ranks.gather((launch or plan(given)) if ranks.leader else None)[0]
         assert launch
         run = Run(launch.path)
@@ -142,10 +101,10 @@ def run_training(
             stack.enter_context(run.logging())
         if launch.config.source.export_data:
             if ranks.leader:
-                export(launch.config, run)
+                export(launch.setup, run)
             return None
         try:
-            return _fit(launch, ranks, show_progress)
+            return _finish(launch, run, ranks, show_progress)
         except UserError as error:
             log.debug("error: %s", error)  # for train.log; the caller prints it
             raise
@@ -157,21 +116,104 @@ def run_training(
             raise
 
 
-def train(*, progress: bool = True, **flags: Any) -> Model:
-    """Train a model, or resume a run, and return it. `flags` are those of `train.py`, as Python values.
+def _save_array(matrices: np.ndarray, folder: Path) -> Path:
+    """Named by its content, so that the same call finds the same file."""
+    stack = np.ascontiguousarray(matrices)
+    _, rows, columns = stack.shape
+    path = folder / f"{hashlib.sha256(stack.data).hexdigest()[:16]}-{rows}x{columns}.npy"
+    folder.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as partial:
+        np.save(partial, stack)
+    return path
 
-    `data` may be a file, an array or a tensor of matrices. An array is kept as a file beside the run.
-    """
-    if not isinstance(flags.get("data", ""), str | Path):
-        stack = np.ascontiguousarray(as_stack(flags["data"])[0])
-        folder = Path(Config.of(pick(normalise(flags | {"data": ""}), "run")).run.dump_path, "data")
-        folder.mkdir(parents=True, exist_ok=True)
-        flags["data"] = folder / f"{hashlib.sha256(stack.data).hexdigest()[:16]}-{stack.shape[1]}x{stack.shape[2]}.npy"
-        with atomic_write(flags["data"]) as partial:
-            np.save(partial, stack)
-    if flags.get("export_data"):
-        raise UserError("export_data makes no model; use train.py --export_data true")
-    outcome = run_training(flags, show_progress=progress)
-    assert outcome
-    outcome[0].network.eval()
-    return outcome[0]
+
+def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> Outcome:
+    """Do whatever is left of training and of the test."""
+    keep_freed_memory()
+    trained_now = False
+    if run.latest() or not run.has_work:
+        trained_now = _train(launch, run, ranks, show_progress)
+    else:
+        _require_tested_weights(launch, run)
+
+    machine_flags = pick(launch.config.flags(), "machine")
+    takes = launch.setup.environment.takes
+    model = open_model(run.path, {name: value for name, value in machine_flags.items() if takes(name)}, ranks)
+    model.path = run.path
+    earlier = ranks.gather(run.read_result())[0]
+    if earlier and launch.finished and not trained_now:
+        return Outcome(model, Score.from_dict(earlier["score"]))
+    with requeue_on_warning(ranks.leader):
+        score = score_own_test(model, affecting(launch.config.flags(), Affects.TEST))
+    if ranks.leader:
+        write_json(run.result, _cost(model, run, earlier) | {"score": score.as_dict()})
+        _record_test_flags(launch, run, model)
+        log.debug("%s", format_score(score))
+    return Outcome(model, score)
+
+
+def _train(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> bool:
+    """Returns whether there was anything left to train."""
+    trainer = prepare(launch, ranks)
+    if trainer.finished:
+        return False
+    if ranks.leader:
+        _record(
+            trainer.env.config.flags() | affecting(launch.config.flags(), Affects.TEST), launch, run, trainer.machine
+        )
+        log.info("run %s; the same command with these flags resumes it: %s", run.path, launch.resume_flags)
+        for outdated in (run.result, *run.evaluations):
+            outdated.unlink(missing_ok=True)
+    trainer.train(show_progress)
+    ranks.gather(None)  # the leader has saved
+    return True
+
+
+def _require_tested_weights(launch: Launch, run: Run) -> None:
+    """A run whose checkpoints were deleted must not start again from zero, over its best weights and its result."""
+    if not run.checkpoints:
+        raise UserError(f"{run.path} has a result but no weights; `matfun report` shows it, or give another --exp_id")
+    if not launch.trained:
+        raise UserError(
+            f"{run.path} cannot train on without its checkpoint.pth; "
+            f"give another --exp_id, and --reload_model {run.path} to start from its best weights"
+        )
+
+
+def _cost(model: Model, run: Run, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """What it took to train the model. Scoring it again changes none of this."""
+    if earlier:
+        return {name: value for name, value in earlier.items() if name not in ("format", "score")}
+    progress = Checkpoint.load(run.latest() or run.checkpoints[0]).progress
+    record = run.read_config() or {}
+    return {
+        "samples": progress["samples"],
+        "seconds": progress["seconds"],
+        "hardware": record.get("hardware", model.machine.describe()),
+        "precision": record.get("precision", model.machine.precision),
+        "weights": model.env.weight_count(model.network),
+    }
+
+
+def _record(flags: Flags, launch: Launch, run: Run, machine: Machine) -> None:
+    versions = {"python": platform.python_version(), "matfun": __version__}
+    versions |= {library: metadata.version(library) for library in ("torch", "numpy", "scipy")}
+    record = {
+        "flags": flags,
+        "versions": versions,
+        "hardware": machine.describe(),
+        "precision": machine.precision,
+        "launch": launch_record(launch.given),
+        "files": {file: file_digest(file) for file in launch.config.source.files},
+    }
+    write_json(run.config, record)
+    log.debug("flags: %s", json.dumps(flags))
+
+
+def _record_test_flags(launch: Launch, run: Run, model: Model) -> None:
+    """config.json says how result.json was scored."""
+    test_flags = affecting(launch.config.flags(), Affects.TEST)
+    if record := run.read_config():
+        write_json(run.config, record | {"flags": record["flags"] | test_flags})
+    else:
+        _record(model.config.flags() | test_flags, launch, run, model.machine)

@@ -1,16 +1,18 @@
 """The command line. Each command is a module with `configure(parser)` and `run(args)`.
 
-Those modules import torch, SciPy and SymPy inside `run`, so that help and flag errors are immediate.
+Those modules import torch, SciPy and SymPy lazily, so that help and flag errors are immediate.
 """
 
 import argparse
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from ..config.plugins import absolute_plugins, load_plugins
 from ..utils import UserError, log
 
 COMMANDS = {
@@ -21,10 +23,11 @@ COMMANDS = {
     "sweep": "Run a grid of experiments, here or on SLURM.",
     "report": "Make tables and plots from the runs under a folder.",
     "bench": "Time each path against its baseline.",
-    "surrogate": "Fit, apply and export a fast network of matrix products, with a known error.",
     "relu-exp": "Build a ReLU network for the matrix exponential, sine or cosine.",
     "bilinear": "Search for, prove and use fast matrix multiplication schemes.",
 }
+PLUGIN_HELP = "a .py file or module of yours that registers something; may be repeated"
+NO_MEMORY = "out of memory: choose smaller matrices, or a smaller model, batch or beam"
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,10 +43,24 @@ def _dispatch(argv: Sequence[str]) -> int:
     )
     top.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below; each takes --help")
     name = top.parse_args(argv[:1]).command
+
+    # Plug-ins are loaded first, so that what they register is in the help.
+    common = Parser(prog=f"matfun {name}", add_help=False, allow_abbrev=False)
+    common.add_argument("--plugin", action="append", default=[], metavar="FILE", help=PLUGIN_HELP)
+    plugins = absolute_plugins(",".join(common.parse_known_args(argv[1:])[0].plugin))
+    load_plugins(plugins)
+
     command = importlib.import_module(f".{name.replace('-', '_')}", __name__)
-    parser = Parser(prog=f"matfun {name}", description=COMMANDS[name])
+    parser = Parser(prog=f"matfun {name}", description=COMMANDS[name], parents=[common])
     command.configure(parser)
-    return command.run(parser.parse_args(argv[1:])) or 0
+    args = parser.parse_args(argv[1:])
+    args.plugin = plugins
+    try:
+        return command.run(args) or 0
+    except RuntimeError as error:  # torch has no class for a failed allocation on the CPU
+        if not re.search("can't allocate memory|out of memory|bad_alloc", str(error)):
+            raise
+        raise MemoryError from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError, MemoryError) as error:
-        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        print(f"error: {NO_MEMORY if isinstance(error, MemoryError) else error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -2,10 +2,24 @@
 
 import argparse
 from collections.abc import Container
-from dataclasses import fields
+from dataclasses import Field, fields
 from typing import Any
 
 from ..config import ALIASES, FLAGS, GROUPS, NEEDLESS
+from ..envs.registry import takers
+
+METAVARS: dict[object, str] = {bool: "BOOL", int: "N", float: "X", str: "TEXT"}
+
+
+def _help(spec: Field[Any]) -> str:
+    text = spec.metadata["help"]
+    if choices := spec.metadata["choices"]:
+        text += f": {', '.join(choices)}"
+    if spec.default != "":
+        text += f" (default {str(spec.default).lower() if spec.type is bool else spec.default})"
+    if spec.metadata["optional"]:
+        text += f" [{', '.join(takers(spec.name))}]"
+    return text.replace("%", "%%")
 
 
 def add_flags(parser: argparse.ArgumentParser, shown: Container[str] = FLAGS) -> None:
@@ -13,15 +27,14 @@ def add_flags(parser: argparse.ArgumentParser, shown: Container[str] = FLAGS) ->
     for group in GROUPS.values():
         section = parser.add_argument_group(group.__doc__)
         for spec in fields(group):
-            info, default = spec.metadata, str(spec.default).lower() if spec.type is bool else spec.default
-            text = info["help"] + (f": {', '.join(info['choices'])}" if info["choices"] else "")
-            text += f" (default {default})" * (default != "") + f" [{', '.join(info['envs'])}]" * bool(info["envs"])
+            if spec.name == "plugin":  # every command has it
+                continue
             extra: dict[str, Any] = {"nargs": "?", "const": "true"} if spec.type is bool else {}
             section.add_argument(
                 f"--{spec.name}",
                 default=argparse.SUPPRESS,
-                metavar={bool: "BOOL", int: "N", float: "X", str: "TEXT"}[spec.type],  # type: ignore[index]
-                help=text.replace("%", "%%") if spec.name in shown else argparse.SUPPRESS,
+                metavar=METAVARS[spec.type],
+                help=_help(spec) if spec.name in shown else argparse.SUPPRESS,
                 **extra,
             )
     section = parser.add_argument_group("Shorthands")
@@ -34,4 +47,5 @@ def add_flags(parser: argparse.ArgumentParser, shown: Container[str] = FLAGS) ->
 
 
 def given_flags(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(args).items() if name in FLAGS or name in ALIASES or name in NEEDLESS}
+    known = {*FLAGS, *ALIASES, *NEEDLESS}
+    return {name: value for name, value in vars(args).items() if name in known and (name, value) != ("plugin", "")}

@@ -1,8 +1,13 @@
+"""`matfun train`."""
+
 import argparse
 
 from ..api.launch import plan
 from ..config import normalise
+from ..evaluation.table import format_score
+from ..runtime.signals import Interrupted
 from .flags import add_flags, given_flags
+lazy from ..api.training import run_training
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,15 +23,10 @@ def run(args: argparse.Namespace) -> int:
     given = normalise(flags)
     # Before torch is imported, so that a wrong flag is refused at once.
     launch = None if given.get("eval_only") or given.get("eval_from_exp") else plan(given)
-
-    from ..api.training import run_training
-    from ..evaluation.table import format_score
-    from ..runtime.signals import Interrupted
-
     try:
         outcome = run_training(flags, launch)
     except Interrupted as stop:
         return 128 + stop.signum
-    if outcome and outcome[0].machine.ranks.leader:
-        print(format_score(outcome[1], "test" if launch else "valid"))
+    if outcome and outcome.model.machine.ranks.leader:
+        print(format_score(outcome.score, "test" if launch else "valid"))
     return 0

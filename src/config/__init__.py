@@ -7,10 +7,8 @@ from typing import Any
 
 from ..utils import UserError
 from .data import DataConfig
-from .defaults import Flags
-from .flag import Affects, convert
+from .flag import Affects, Flags, convert
 from .groups import (
-    ENVIRONMENTS,
     EvalConfig,
     MachineConfig,
     ModelConfig,
@@ -20,7 +18,7 @@ from .groups import (
     TrainConfig,
 )
 
-__all__ = ["ENVIRONMENTS", "Affects", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
+__all__ = ["Affects", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
 
 
 @dataclass(frozen=True)
@@ -68,19 +66,34 @@ NEEDLESS = {
 }
 
 
+def overlay(base: Flags, flags: Flags) -> Flags:
+    """`flags` over `base`. One bound on the size moves the other out of its way."""
+    low = base.get("min_dimension", DataConfig.min_dimension)
+    high = base.get("max_dimension", DataConfig.max_dimension)
+    bounds = {
+        "min_dimension": min(low, flags.get("max_dimension", low)),
+        "max_dimension": max(high, flags.get("min_dimension", high)),
+    }
+    return base | bounds | flags
+
+
 def pick(flags: Mapping[str, Any], *parts: str) -> Flags:
     """The flags that belong to the named groups."""
     return {spec.name: flags[spec.name] for part in parts for spec in fields(GROUPS[part]) if spec.name in flags}
 
 
 def normalise(flags: Mapping[str, Any]) -> Flags:
-    """Expand shorthands, drop needless flags and convert each value. An unknown flag is an error."""
+    """Expand shorthands, drop needless flags and None, and convert each value. An unknown flag is an error."""
     given: Flags = {}
     for alias, value in flags.items():
-        for name in () if alias in NEEDLESS else ALIASES.get(alias, (alias,)):
+        if alias in NEEDLESS:
+            continue
+        for name in ALIASES.get(alias, [alias]):
             if name not in FLAGS:
                 close = difflib.get_close_matches(name, [*FLAGS, *ALIASES], 1)
                 raise UserError(f"there is no flag --{name}" + (f"; did you mean --{close[0]}?" if close else ""))
+            if value is None:
+                continue
             converted = convert(alias, FLAGS[name].type, value)
             if given.setdefault(name, converted) != converted:
                 raise UserError(f"--{name} is set twice, to {given[name]} and {converted}")
@@ -90,15 +103,3 @@ def normalise(flags: Mapping[str, Any]) -> Flags:
 def affecting(flags: Mapping[str, Any], *marks: Affects) -> Flags:
     """The flags that have one of these marks."""
     return {name: value for name, value in flags.items() if FLAGS[name].metadata["affects"] in marks}
-
-
-def takes(env_name: str, name: str) -> bool:
-    """Whether an environment reads a flag."""
-    return env_name in (FLAGS[name].metadata["envs"] or ENVIRONMENTS)
-
-
-def refuse_ignored(env_name: str, given: Mapping[str, Any]) -> None:
-    for name in given:
-        if not takes(env_name, name):
-            takers = " or ".join(FLAGS[name].metadata["envs"])
-            raise UserError(f"--env_name {env_name} would ignore --{name}, which is for --env_name {takers}")

@@ -28,7 +28,7 @@ class DataConfig(Group):
     matrix_type: str = flag("general", "matrix family, such as general, symmetric or positive_definite")
     bandwidth: int = flag(-1, "diagonals on each side for --matrix_type band; -1 draws it", low=-1)
     condition_number: float = flag(100.0, "condition number of --matrix_type covariance", low=1)
-    complex_input: bool = flag(False, "draw complex entries (singular values only)", envs=("cnn",))
+    complex_input: bool = flag(False, "draw complex entries (singular values only)", optional=True)
     min_dimension: int = flag(3, "smallest matrix size", low=1, high=MAX_DIMENSION)
     max_dimension: int = flag(3, "largest matrix size", low=1, high=MAX_DIMENSION)
     rectangular: bool = flag(False, "draw rows and columns independently, where the operation allows")

@@ -8,6 +8,8 @@ from typing import Any
 
 from ..utils import UserError
 
+type Flags = dict[str, Any]
+
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
 
@@ -26,12 +28,18 @@ def flag(
     low: float | None = None,
     high: float | None = None,
     choices: Sequence[object] = (),
-    envs: Sequence[str] = (),
+    optional: bool = False,
     affects: Affects = Affects.WEIGHTS,
+    resumable: bool = False,
 ) -> Any:
-    """A field of a `Group`. `envs` names the environments that read it; by default all do."""
-    metadata = {"help": help, "low": low, "high": high, "choices": choices, "envs": envs, "affects": affects}
-    return field(default=default, metadata=metadata)
+    """A field of a `Group`.
+
+    An `optional` flag is read only by the environments that list it. A `resumable` one may change when a run is
+    resumed, although it affects the weights.
+    """
+    checks = {"low": low, "high": high, "choices": choices}
+    marks = {"optional": optional, "affects": affects, "resumable": resumable or affects != Affects.WEIGHTS}
+    return field(default=default, metadata={"help": help, **checks, **marks})
 
 
 def convert(name: str, kind: Any, value: object) -> Any:
@@ -57,7 +65,7 @@ class Group:
         for spec in fields(self):
             value = convert(spec.name, spec.type, getattr(self, spec.name))
             object.__setattr__(self, spec.name, value)
-            low, high, choices = (spec.metadata[key] for key in ("low", "high", "choices"))
+            low, high, choices = spec.metadata["low"], spec.metadata["high"], spec.metadata["choices"]
             if isinstance(value, float) and not math.isfinite(value):
                 raise UserError(f"--{spec.name} must be finite, not {value}")
             if low is not None and value < low:

@@ -1,10 +1,37 @@
-"""Reading the settings of a LAWT run."""
+"""LAWT's defaults, and reading the settings of a LAWT run."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from . import FLAGS, Flags, normalise
-from .defaults import RECIPES
+
+LAWT_DEFAULTS: Flags = {
+    "operation": "invert_matrix",
+    "complex_targets": "ask",
+    "max_input_coeff": 10,
+    "min_dimension": 5,
+    "max_dimension": 5,
+    "env_base_seed": -1,
+    "max_len": 512,
+    "max_output_len": 512,
+    "enc_emb_dim": 256,
+    "dec_emb_dim": 256,
+    "n_enc_layers": 4,
+    "n_dec_layers": 4,
+    "n_enc_heads": 8,
+    "n_dec_heads": 8,
+    "optimizer": "adam,lr=0.0001",
+    "anneal": False,
+    "batch_size": 32,
+    "clip_grad_norm": 5,
+    "epoch_size": 300_000,
+    "max_epoch": 100_000,
+    "save_minutes": 10,
+    "batch_size_eval": 128,
+    "float_tolerance": 0.1,
+    "more_tolerance": "",
+    "eigen_test_distribution": "semicircle",
+}
 
 # The fork draws from --matrix_type for the first of these lists only, and from the eigenvalue laws for the second.
 FAMILY_OPERATIONS = tuple(
@@ -20,7 +47,7 @@ OWN_OPERATIONS = (
 
 def flags_of_checkpoint(params: Mapping[str, Any]) -> Flags:
     """Our flags for the model and the data that a LAWT checkpoint really had."""
-    flags = RECIPES["numeric"] | normalise({name: value for name, value in params.items() if name in FLAGS})
+    flags = LAWT_DEFAULTS | normalise({name: value for name, value in params.items() if name in FLAGS})
     # Its `gaussian` draws uniform entries, and its logarithms were never redrawn.
     flags["generator"] = "gaussian" if flags.get("generator") == "normal" else "uniform"
     flags["complex_targets"] = "real_part" if flags["operation"] == "matrix_logarithm" else "ask"
@@ -28,4 +55,4 @@ def flags_of_checkpoint(params: Mapping[str, Any]) -> Flags:
     # An input floatsymbol takes its precision from the output encoding.
     if flags.get("input_encoding", "").startswith("floatsymbol"):
         flags["input_encoding"] = f"floatsymbol,{flags['output_encoding'].split(',')[1]}"
-    return flags | {"env_name": "numeric", "export_data": False, "eval_data": ""}
+    return flags | {"env_name": "numeric", "export_data": False, "eval_data": "", "plugin": ""}

@@ -53,8 +53,10 @@ class Source(ABC):
     costly = True  # whether chunks are worth preparing ahead
 
     def __init__(self, env: Environment, lanes: Lanes) -> None:
-        self.env, self.lanes = env, lanes
-        self.seed, self.batch_size = env.config.run.env_base_seed, env.config.train.batch_size
+        self.env = env
+        self.lanes = lanes
+        self.seed = env.config.run.env_base_seed
+        self.batch_size = env.config.train.batch_size
 
     @abstractmethod
     def chunk(self, index: int) -> list[Update]: ...
@@ -104,7 +106,8 @@ class StreamSource(Source):
         return self.problem.draw(rng, self.batches * self.batch_size, self.batch_size, self.env.accept)
 
     def _lane(self, lane: int, index: int) -> list[Batch]:
-        groups, rng = list(map(self.env.encode, self._draw(lane, index))), stream(self.seed, "order", lane, index)
+        groups = list(map(self.env.encode, self._draw(lane, index)))
+        rng = stream(self.seed, "order", lane, index)
         return [batch for _ in range(self.env.config.source.echo) for batch in _cut(groups, self.batch_size, rng)]
 
     def chunk(self, index: int) -> list[Update]:
@@ -122,7 +125,9 @@ class FixedSource(Source):
 
     def __init__(self, env: Environment, lanes: Lanes, groups: list[Samples]) -> None:
         super().__init__(env, lanes)
-        self.groups, self.encoded, self.size = groups, list(map(env.encode, groups)), sum(map(len, groups))
+        self.groups = groups
+        self.encoded = list(map(env.encode, groups))
+        self.size = sum(map(len, groups))
 
     def chunk(self, index: int) -> list[Update]:
         return self._deal(self.encoded, stream(self.seed, "order", index))

@@ -5,17 +5,15 @@ A file is read in blocks of bytes, each holding the lines that start in it, so i
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..envs.tokens.presentation import Presentation
 from ..linalg import Samples
 from ..utils import UserError
-
-if TYPE_CHECKING:
-    from ..envs.tokens.presentation import Presentation
 
 BLOCK_BYTES = 2**22
 
@@ -38,7 +36,8 @@ def write_samples(path: Path, tokens: Presentation, chunks: Iterable[list[Sample
 
 class TokenFile:
     def __init__(self, path: str | Path, tokens: Presentation, max_lines: int = -1) -> None:
-        self.path, self.tokens = Path(path), tokens
+        self.path = Path(path)
+        self.tokens = tokens
         self._tasks = {tokens.letter(task): task for task in tokens.operations}
         with self.path.open("rb") as file:
             self._end = sum(map(len, islice(file, max_lines))) if max_lines > 0 else file.seek(0, 2)
@@ -47,7 +46,12 @@ class TokenFile:
             raise UserError(f"{self.path} holds no samples")
 
     def __iter__(self) -> Iterator[Samples]:
-        return chain.from_iterable(map(self.block, range(self.blocks)))
+        """Every sample, with `rows` counted over the whole file."""
+        before = 0
+        for index in range(self.blocks):
+            groups = self.block(index)
+            yield from (replace(group, rows=group.rows + before) for group in groups if group.rows is not None)
+            before += sum(map(len, groups))
 
     def block(self, index: int) -> list[Samples]:
         with self.path.open("rb") as file:
@@ -98,7 +102,7 @@ class TokenFile:
                 cause = f"its {side} is not a {size[0]}×{size[1]} matrix in --{side}_encoding {name}"
                 cause = cause if rows[bad.argmax()] else "there is no output after a tab"
                 raise self._malformed(start, numbers[bad.argmax()], cause)
-        return Samples(task, *sides)
+        return Samples(task, sides[0], sides[1], np.array(numbers))
 
     def _malformed(self, start: int, number: int, cause: str) -> UserError:
         with self.path.open("rb") as file:

@@ -1,21 +1,32 @@
-"""Environments: how matrices become a model's batches, and come back."""
+"""Environments: how matrices become a model's batches, and come back. Each is one class in one file.
 
-import importlib
-from typing import TYPE_CHECKING
+Nothing here imports torch until a model is built, so that a wrong flag is refused at once.
+"""
 
-if TYPE_CHECKING:
-    from .base import Environment
+from .base import Batch, Environment, Hypotheses
+from .cnn import CnnEnvironment
+from .equivariant import EquivariantEnvironment
+from .fourier import FourierEnvironment
+from .matrix_function import NumberEnvironment
+from .mlp import MlpEnvironment
+from .numeric import NumericEnvironment
+from .registry import ENVIRONMENTS, register_environment, register_model
+from .regression import FixedShapeEnvironment, RegressionEnvironment
 
-# By module, so that checking flags and reading encodings never import torch.
-_CLASSES = {
-    "matrix_function": "NumberEnvironment",
-    "numeric": "TokenEnvironment",
-    "equivariant": "EquivariantEnvironment",
-    "mlp": "MlpEnvironment",
-    "fourier": "FourierEnvironment",
-    "cnn": "CnnEnvironment",
-}
+__all__ = [
+    "ENVIRONMENTS",
+    "Batch",
+    "Environment",
+    "FixedShapeEnvironment",
+    "Hypotheses",
+    "RegressionEnvironment",
+    "register_environment",
+    "register_model",
+]
 
-
-def environment_class(name: str) -> type[Environment]:
-    return getattr(importlib.import_module(f".{name}", __name__), _CLASSES[name])
+register_environment(NumberEnvironment)
+register_environment(NumericEnvironment)
+register_environment(EquivariantEnvironment)
+register_environment(MlpEnvironment)
+register_environment(FourierEnvironment)
+register_environment(CnnEnvironment)

@@ -1,67 +1,30 @@
 """What the trainer and the evaluator know about an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Set
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+lazy import torch
+lazy from torch import Tensor, nn
 
-from ..config import Config, EvalConfig
-from ..linalg import Operation, Samples
+from ..config import FLAGS, Config, EvalConfig, Flags
+from ..linalg import Operation, Problem, Samples
 from ..linalg.batch import largest
 from ..utils import UserError
+from .domain import Domain, Shape, shape_of
+
+__all__ = ["Batch", "Domain", "Environment", "Hypotheses", "Shape", "as_tensor", "device_of", "shape_of"]
 
 LARGEST = 1e30  # float32, with room for sums
-ERROR_FLOOR = 0.1
-Shape = tuple[str, int, int]  # task, rows, columns of an input
-
-
-@dataclass(frozen=True)
-class Domain:
-    """What a model is trained on. It scales the model, and tells later which inputs are unfamiliar."""
-
-    shapes: list[Shape]
-    deviation: float  # of an input's entries
-    smallest: float  # the least and the greatest magnitude of an input
-    largest: float
-    answer_scales: dict[str, float]  # by task, the typical mean magnitude of an answer's entries
-
-    @classmethod
-    def measure(cls, groups: Sequence[Samples], shapes: Iterable[Shape] = ()) -> Domain:
-        found = {shape_of(group.task, group.inputs) for group in groups}
-        sizes = np.concatenate([largest(group.inputs) for group in groups])
-        power = np.concatenate([np.mean(np.abs(group.inputs) ** 2, (1, 2)) for group in groups]).mean()
-        scales = {}
-        for task in {group.task for group in groups}:
-            means = np.concatenate([np.abs(group.targets).mean((1, 2)) for group in groups if group.task == task])
-            scales[task] = float(np.median(means)) or 1.0
-        return cls(
-            sorted(found | set(shapes)), float(power**0.5) or 1.0, float(sizes.min()), float(sizes.max()), scales
-        )
-
-    @property
-    def orders(self) -> list[int]:
-        """Of each shape; for a rectangle, its shorter side."""
-        return [min(shape[1:]) for shape in self.shapes]
-
-    @property
-    def size(self) -> int:
-        return max(self.orders)
-
-    def outside(self, inputs: np.ndarray) -> np.ndarray:
-        """Which inputs are clearly larger or smaller than any that were measured."""
-        sizes = largest(inputs)
-        return (sizes > 1.05 * self.largest) | (sizes < 0.5 * self.smallest)
+ERROR_FLOOR = 0.1  # below this relative error the loss turns from logarithmic to linear
 
 
 class Batch(NamedTuple):
-    """Samples of one task and input shape, as the model takes them."""
+    """Samples of one task and input shape, as the model takes them. Each tensor has one row for each sample."""
 
     shape: Shape
-    tensors: tuple[Tensor, ...]
+    tensors: "tuple[Tensor, ...]"  # noqa: UP037  # NamedTuple reads its annotations, which would import torch
 
     @property
     def size(self) -> int:
@@ -77,11 +40,11 @@ class Batch(NamedTuple):
         return Batch(self.shape, tuple(torch.from_numpy(tensor.numpy()[order]) for tensor in self.tensors))
 
     def to(self, device: torch.device) -> Batch:
-        if device.type == "cuda":  # only a copy from pinned memory never waits for the device
-            return Batch(
-                self.shape, tuple(t.contiguous().pin_memory().to(device, non_blocking=True) for t in self.tensors)
-            )
-        return Batch(self.shape, tuple(tensor.to(device) for tensor in self.tensors))
+        tensors = self.tensors
+        pinned = device.type == "cuda"  # only a copy from pinned memory never waits for the device
+        if pinned:
+            tensors = tuple(tensor.contiguous().pin_memory() for tensor in tensors)
+        return Batch(self.shape, tuple(tensor.to(device, non_blocking=pinned) for tensor in tensors))
 
 
 class Hypotheses(NamedTuple):
@@ -92,67 +55,64 @@ class Hypotheses(NamedTuple):
     ids: np.ndarray | None = None  # (B, K, L), if the model chose tokens one by one
 
 
-def device_of(model: nn.Module) -> torch.device:
-    return next(model.parameters()).device
-
-
 class Environment(ABC):
-    """Fixes how matrices are presented, and the model that reads them."""
+    """One record of everything that `--env_name` chooses: flags, defaults, precision, batches, model and loss.
 
-    description: str
+    The class methods act before there is data. An instance belongs to one run.
+    """
+
+    name: ClassVar[str] = ""
+    description: ClassVar[str] = "your model"
+    flags: ClassVar[frozenset[str]] = frozenset({"precision", "fp16", "amp"})  # the optional ones that it reads
+    defaults: ClassVar[Flags] = {}  # where they differ from the flags' own
+    supports_bf16 = False  # whether the model loses no accuracy in bf16 and TF32: it must not carry values
     any_shape = False  # whether a model is meant for shapes that it was not trained on
-    logarithmic_loss = False
-    cells_per_batch, largest_batch = 2**16, 2**12  # bound the default evaluation batch, counting each hypothesis
+    logarithmic_loss = False  # such a loss stays small when it diverges
+    cells_per_batch = 2**16  # these two bound the default evaluation batch, counting each hypothesis
+    largest_batch = 2**12
+
+    @classmethod
+    def takes(cls, flag: str) -> bool:
+        return flag in cls.flags or not FLAGS[flag].metadata["optional"]
+
+    @classmethod
+    def recipe(cls, given: Flags) -> Flags:
+        """The defaults, adapted to the flags that the user gave."""
+        return dict(cls.defaults)
+
+    @classmethod
+    def interpret(cls, flags: Flags, given: Flags) -> Flags:
+        """The last word on a run's flags, of which the user has just set `given`."""
+        return flags
+
+    @classmethod
+    def problem(cls, config: Config) -> Problem:
+        """What the run learns. This refuses flags that no model of the environment could meet."""
+        return Problem(config.data)
+
+    @classmethod
+    def fit(cls, config: Config, domain: Domain, chosen: Set[str]) -> Config:
+        """Set the defaults that depend on the measured data. The `chosen` flags must stay as they are."""
+        return config
 
     def __init__(self, config: Config, operations: Mapping[str, Operation], domain: Domain) -> None:
-        self.config, self.operations, self.domain = config, operations, domain
+        self.config = config
+        self.operations = operations
+        self.domain = domain
         for shape in domain.shapes:
             self.check_shape(shape)
-
-    def output_shape(self, shape: Shape) -> tuple[int, int]:
-        return self.operations[shape[0]].output_shape(*shape[1:])
-
-    def check_shape(self, shape: Shape) -> None:
-        """Refuse an input shape that the model cannot run on at all."""
-        if shape[0] not in self.operations:
-            raise UserError(f"this model computes {', '.join(self.operations)}, not {shape[0]}")
-        self.output_shape(shape)
-
-    def accept(self, samples: Samples) -> np.ndarray:
-        """Which samples the environment can present. The others are redrawn."""
-        return (largest(samples.inputs) < LARGEST) & (largest(samples.targets) < LARGEST)
-
-    def batch_size(self, shape: Shape, search: EvalConfig) -> int:
-        hypotheses = min(self.largest_batch, self.cells_per_batch // (shape[1] * shape[2]))
-        return search.batch_size_eval or max(1, hypotheses // search.beam)
-
-    def round_inputs(self, inputs: np.ndarray) -> np.ndarray:
-        return inputs
-
-    def round_targets(self, targets: np.ndarray) -> np.ndarray:
-        return targets
-
-    def log_error(self, estimate: Tensor, targets: Tensor, shape: Shape) -> Tensor:
-        """The mean of log(relative L1 error + a floor): it rewards every further digit, and forgives hopeless cases.
-
-        Stacked results, such as values above vectors, differ in scale, so each is measured against itself.
-        """
-        columns = self.output_shape(shape)[1]
-        sizes = [height * columns for height in self.operations[shape[0]].output_blocks(*shape[1:])]
-        gaps, wanted = ((estimate.flatten(1) - targets.flatten(1)).abs(), targets.flatten(1).abs())
-        pairs = zip(gaps.split(sizes, 1), wanted.split(sizes, 1), strict=True)
-        errors = torch.stack([gap.sum(1) / block.sum(1).clamp_min(1e-20) for gap, block in pairs])
-        return (errors + ERROR_FLOOR).log().mean()
 
     @abstractmethod
     def build(self) -> nn.Module:
         """A model with fresh weights."""
 
     @abstractmethod
-    def encode(self, samples: Samples) -> Batch: ...
+    def encode(self, samples: Samples) -> Batch:
+        """The tensors that `loss` needs. This runs on a data thread, so it should work in NumPy."""
 
     @abstractmethod
-    def loss(self, model: nn.Module, batch: Batch) -> Tensor: ...
+    def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
+        """The batch's mean loss. `spent`, a scalar, is the share of the training budget that is used."""
 
     @abstractmethod
     def decode(
@@ -160,10 +120,65 @@ class Environment(ABC):
     ) -> Hypotheses:
         """Answer `inputs` (B, r, c). `targets` are only scored for their likelihood, never used to choose."""
 
+    def output_shape(self, shape: Shape) -> tuple[int, int]:
+        task, rows, columns = shape
+        return self.operations[task].output_shape(rows, columns)
 
-def shape_of(task: str, inputs: np.ndarray | Tensor) -> Shape:
-    return task, inputs.shape[1], inputs.shape[2]
+    def check_shape(self, shape: Shape) -> None:
+        """Refuse an input shape that the model cannot run on at all."""
+        if shape[0] not in self.operations:
+            raise UserError(f"this model computes {', '.join(self.operations)}, not {shape[0]}")
+        self.output_shape(shape)
+
+    def check_samples(self, groups: list[Samples]) -> None:  # noqa: B027
+        """Refuse a set on which a score would mean nothing."""
+
+    def accept(self, samples: Samples) -> np.ndarray:
+        """Which samples the environment can present. The others are redrawn."""
+        return (largest(samples.inputs) < LARGEST) & (largest(samples.targets) < LARGEST)
+
+    def round_inputs(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs
+
+    def round_targets(self, targets: np.ndarray) -> np.ndarray:
+        return targets
+
+    def batch_size(self, shape: Shape, search: EvalConfig) -> int:
+        """The matrices to decode at once."""
+        _, rows, columns = shape
+        hypotheses = min(self.largest_batch, self.cells_per_batch // (rows * columns))
+        return search.batch_size_eval or max(1, hypotheses // search.beam)
+
+    def weight_count(self, model: nn.Module) -> int:
+        """The weights that take part in an answer."""
+        return sum(parameter.numel() for parameter in model.parameters())
+
+    def positions(self, shape: Shape) -> int:
+        """How often the model uses each weight on one matrix, roughly."""
+        return 1
+
+    def work(self, model: nn.Module, count: int) -> int:
+        """The multiplications in answering `count` matrices, roughly."""
+        return count * self.weight_count(model) * max(map(self.positions, self.domain.shapes))
+
+    def log_error(self, estimate: Tensor, targets: Tensor, shape: Shape) -> Tensor:
+        """The mean of log(relative L1 error + a floor): it rewards every further digit, and forgives hopeless cases.
+
+        Stacked results, such as values above vectors, differ in scale, so each is measured against itself.
+        """
+        task, rows, columns = shape
+        width = self.output_shape(shape)[1]
+        sizes = [height * width for height in self.operations[task].output_blocks(rows, columns)]
+        gaps = (estimate.flatten(1) - targets.flatten(1)).abs().split(sizes, 1)
+        magnitudes = targets.flatten(1).abs().split(sizes, 1)
+        errors = [gap.sum(1) / block.sum(1).clamp_min(1e-20) for gap, block in zip(gaps, magnitudes, strict=True)]
+        return (torch.stack(errors) + ERROR_FLOOR).log().mean()
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters()).device
 
 
 def as_tensor(array: np.ndarray) -> Tensor:
+    """In single precision, which every device has."""
     return torch.from_numpy(array.astype(np.complex64 if np.iscomplexobj(array) else np.float32))

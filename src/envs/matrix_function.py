@@ -1,28 +1,54 @@
 """`--env_name matrix_function`: the number-aware transformer."""
 
 import math
+from collections.abc import Set
 
 import numpy as np
-import torch.nn.functional as F
-from torch import Tensor, nn
+lazy import torch.nn.functional as F
+lazy from torch import Tensor, nn
 
-from ..config import EvalConfig
-from ..linalg import Samples
-from ..model.number_transformer import MAX_SIZE, Encoded, Layout, NumberTransformer, Size, Stem
-from ..model.spectral import SpectralNet
+from ..config import Config, DataConfig, EvalConfig, Flags
+from ..linalg import Samples, build_operations
 from ..utils import UserError
-from .base import Batch, Hypotheses, Shape, as_tensor, device_of, shape_of
+from .base import Batch, Domain, Hypotheses, Shape, as_tensor, device_of, shape_of
+from .equivariant import POLYNOMIAL_FLAGS, fit_polynomials
 from .sequence import SequenceEnvironment
-from .tokens.code_words import intervals, search_words
+lazy from ..model.number_transformer import MAX_SIZE, Encoded, Layout, NumberTransformer, Size, Stem
+lazy from ..model.spectral import SpectralNet
+lazy from .tokens.code_words import intervals, search_words
 
+# Where no equivariant layers lead the encoder, its attention and product layers do all the work.
+DEEP_ENCODER: Flags = {
+    "enc_emb_dim": 48,
+    "n_enc_layers": 3,
+    "optimizer": "matrix,lr=0.008,warmup_updates=200",
+    "batch_size": 128,
+    "decoder_share": 0.25,
+    "epoch_size": 200_000,
+}
 LIKELIHOOD_WEIGHT = 0.25
 SURPRISE_KNEE = 20  # nats
 
 
 class NumberEnvironment(SequenceEnvironment):
+    name = "matrix_function"
     description = "number-aware transformer"
+    flags = SequenceEnvironment.flags | POLYNOMIAL_FLAGS | {"product_layers", "decoder_share"}
+    defaults = {"validation_metrics": "_valid_numeric_error"}
     logarithmic_loss = True
     cells_per_batch, largest_batch = 2**17, 2**11
+
+    @classmethod
+    def recipe(cls, given: Flags) -> Flags:
+        named = DataConfig(**{name: given[name] for name in ("operation", "function") if name in given})
+        spectral = all(operation.spectral for operation in build_operations(named).values())
+        if spectral and given.get("n_poly_layers") != 0:
+            return super().recipe(given)
+        return DEEP_ENCODER | super().recipe(given)
+
+    @classmethod
+    def fit(cls, config: Config, domain: Domain, chosen: Set[str]) -> Config:
+        return fit_polynomials(config, domain, chosen)
 
     def check_shape(self, shape: Shape) -> None:
         super().check_shape(shape)
@@ -61,7 +87,7 @@ class NumberEnvironment(SequenceEnvironment):
         mixture = model.decode(encoded, F.pad(targets[0][:, :-1], (1, 0)))
         return mixture.log_mass(*(part[None] for part in targets))[0]
 
-    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+    def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
         assert isinstance(model, NumberTransformer)
         decoded = math.ceil(self.config.train.decoder_share * batch.size)
         estimate, encoded = model.encode(batch.tensors[0], self._layout(batch.shape), decoded)

@@ -1,21 +1,23 @@
 """`--env_name numeric`: LAWT's token transformer."""
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+lazy import torch
+lazy import torch.nn.functional as F
+lazy from torch import Tensor, nn
 
-from ..config import EvalConfig
-from ..linalg import Samples
-from ..model.attention import Cache, KeysValues
-from ..model.cross_entropy import log_prob
-from ..model.token_transformer import POSITIONS, Stack, TokenTransformer
-from ..utils import UserError
+from ..config import FLAGS, DataConfig, EvalConfig, Flags, pick
+from ..config.lawt import EIGEN_OPERATIONS, FAMILY_OPERATIONS, LAWT_DEFAULTS, OWN_OPERATIONS
+from ..linalg import FAMILIES, Samples, ignored_flags
+from ..utils import UserError, log
 from .base import Batch, Hypotheses, Shape, device_of, shape_of
 from .sequence import SequenceEnvironment
-from .tokens.search import beam_search
 from .tokens.vocabulary import END, PAD
+lazy from ..model.attention import Cache, KeysValues
+lazy from ..model.cross_entropy import log_prob
+lazy from ..model.token_transformer import POSITIONS, Stack, TokenTransformer
+lazy from .tokens.search import beam_search
 
+EIGEN_FLAGS = ("eigen_distribution", "eigen_test_distribution", "additional_test_distributions", "eval_distrib")
 SLACK = 8  # tokens past the longest right answer, for mantissas with too many digits
 
 
@@ -35,8 +37,19 @@ class _Stepper:
 
 
 class TokenEnvironment(SequenceEnvironment):
-    description = "LAWT's token transformer"
+    """The published model with plain cross-entropy, and no recipe: `numeric` and `tokens` each add theirs."""
+
+    flags = SequenceEnvironment.flags | {
+        "share_inout_emb",
+        "sinusoidal_embeddings",
+        "beam_length_penalty",
+        "beam_early_stopping",
+    }
+    supports_bf16 = True
     cells_per_batch, largest_batch = 2**13, 2**9
+
+    def positions(self, shape: Shape) -> int:
+        return self.tokens.length(*shape)
 
     def check_shape(self, shape: Shape) -> None:
         super().check_shape(shape)
@@ -72,7 +85,7 @@ class TokenEnvironment(SequenceEnvironment):
         nats = -log_prob(model.decoder.proj, hidden.flatten(0, 1), targets.flatten()).view(targets.shape)
         return (nats * (targets != PAD)).sum(1)
 
-    def loss(self, model: nn.Module, batch: Batch) -> Tensor:
+    def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
         inputs, targets = batch.tensors
         return self._surprise(model, *self._read(model, inputs), targets).sum() / (targets != PAD).sum()
 
@@ -104,3 +117,34 @@ class TokenEnvironment(SequenceEnvironment):
             wanted = torch.from_numpy(self.tokens.target_ids(task, targets)).to(device)
             log_probs = -self._surprise(model, sources, mask, wanted).cpu().numpy()
         return Hypotheses(values.reshape(*ids.shape[:2], *answer), log_probs, ids)
+
+
+class NumericEnvironment(TokenEnvironment):
+    name = "numeric"
+    description = "LAWT's token transformer"
+    defaults = LAWT_DEFAULTS
+
+    @classmethod
+    def interpret(cls, flags: Flags, given: Flags) -> Flags:
+        """LAWT ignores data flags that do not apply to its operation, and its scripts rely on that."""
+        flags = dict(flags)
+        operation = flags["operation"]
+
+        def drop(name: str) -> None:
+            default = FLAGS[name].default
+            # The fork's scripts spell out its defaults, which deserve no note.
+            if given.get(name, default) not in (default, "symmetric", "semicircle"):
+                log.info("note: as in LAWT, --%s has no effect here", name)
+            flags[name] = default
+
+        if operation in FAMILY_OPERATIONS and flags.setdefault("matrix_type", "symmetric") not in FAMILIES:
+            log.info("note: as in LAWT, --matrix_type %s means general", flags["matrix_type"])
+            flags["matrix_type"] = "general"
+        if operation in OWN_OPERATIONS:
+            drop("matrix_type")
+        if operation in (*OWN_OPERATIONS, *FAMILY_OPERATIONS) and operation not in EIGEN_OPERATIONS:
+            for name in EIGEN_FLAGS:
+                drop(name)
+        for name in ignored_flags(DataConfig(**pick(flags, "data"))):
+            drop(name)
+        return flags

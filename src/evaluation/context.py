@@ -1,6 +1,8 @@
 """What a score should be read against: its floor and ceiling, and where the failures lie."""
 
 from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,65 +26,78 @@ def _constants(targets: np.ndarray) -> list[np.ndarray]:
     return [0 * eye, eye, -eye, targets.mean(0), np.median(targets, 0), targets[first[counts.argmax()]]]
 
 
-def bounds(env: Environment, cases: list[Cases], settings: EvalConfig) -> Score:
-    """The floor is the best constant answer for each shape, fitted on one half of the set and scored on the other.
+def _constant_hits(group: Cases, settings: EvalConfig) -> np.ndarray:
+    """For each tolerance, how many the best constant gets. Each half of the set is scored with the other's."""
+    even = group.samples[0::2]
+    odd = group.samples[1::2]
+    halves = []
+    for scored, fitted in ((even, odd), (odd, even)):
+        answers = [np.broadcast_to(constant, scored.targets.shape) for constant in _constants(fitted.targets)]
+        if len(scored):
+            measure = group.operation.errors
+            halves.append([measure(scored.inputs, scored.targets, answer, settings.eval_norm) for answer in answers])
+    errors = np.concatenate(halves, axis=1)  # (constants, samples)
+    return (errors[..., None] < settings.tolerances).sum(1).max(0)
+
+
+def _solver_errors(env: Environment, group: Cases, settings: EvalConfig) -> np.ndarray:
+    inputs = group.samples.inputs
+    answers = env.round_targets(group.operation.solve(inputs))
+    return group.operation.errors(inputs, group.samples.targets, answers, settings.eval_norm)
+
+
+@np.errstate(all="ignore")
+def with_bounds(score: Score, env: Environment, cases: list[Cases], settings: EvalConfig) -> Score:
+    """The floor is the score of the best constant answer for each shape.
 
     The ceiling is the reference solver's score when it too sees only the rounded input.
     """
-    norm, tolerances = settings.eval_norm, np.array(settings.tolerances)
-    hits, squares, solver = np.zeros(len(tolerances)), 0.0, []
-    for group in cases:
-        samples, operation = group.samples, env.operations[group.samples.task]
-        halves = samples[0::2], samples[1::2]
-        errors = [
-            [
-                operation.errors(s.inputs, s.targets, np.broadcast_to(c, s.targets.shape), norm)
-                for c in _constants(o.targets)
-            ]
-            for s, o in (halves, halves[::-1])
-            if len(s)
-        ]
-        hits += (np.concatenate(errors, axis=1)[..., None] < tolerances).sum(1).max(0)
-        squares += samples.targets.var(0).mean() * len(samples)
-        if isinstance(env, SequenceEnvironment):
-            exact = env.round_targets(operation.solve(samples.inputs))
-            solver.append(operation.errors(samples.inputs, samples.targets, exact, norm))
-    count = sum(len(group.samples) for group in cases)
-    floor = {str(t): round(100 * float(h) / count, 6) for t, h in zip(settings.tolerances, hits, strict=True)}
-    ceiling = {"ceiling": accuracy(np.concatenate(solver), settings)} if solver else {}
-    return {"floor": floor, "mse_floor": float(squares / count)} | ceiling
+    shares = 100 * np.sum([_constant_hits(group, settings) for group in cases], axis=0) / score.count
+    floor = dict(zip(score.accuracy, shares.round(6).tolist(), strict=False))
+    squares = sum(group.samples.targets.var(0).mean() * len(group.samples) for group in cases)
+    ceiling = None
+    if isinstance(env, SequenceEnvironment):
+        ceiling = accuracy(np.concatenate([_solver_errors(env, group, settings) for group in cases]), settings)
+    return replace(score, floor=floor, mse_floor=float(squares / score.count), ceiling=ceiling)
 
 
-def by_condition(env: Environment, cases: list[Cases], settings: EvalConfig) -> dict[str, Score]:
-    """Accuracy within each decade of the relative condition number."""
+def with_diagnosis(score: Score, cases: list[Cases], settings: EvalConfig) -> Score:
+    return replace(score, by_condition=_by_condition(cases, settings), checks=_separation(cases, settings))
+
+
+def affordable(cases: list[Cases]) -> list[slice]:
+    """For each group, the rows whose condition numbers are worth their cost."""
     share = min(1.0, CONDITION_ENTRIES / sum(group.samples.inputs.size for group in cases))
+    return [slice(max(1, round(share * len(group.samples)))) for group in cases]
+
+
+def _by_condition(cases: list[Cases], settings: EvalConfig) -> dict[str, dict[str, Any]]:
+    """Accuracy within each decade of the relative condition number."""
     decades = defaultdict(list)
-    for group in cases:
-        kept = max(1, round(share * len(group.samples)))
-        condition = env.operations[group.samples.task].condition(group.samples.inputs[:kept])
+    for group, rows in zip(cases, affordable(cases), strict=True):
+        condition = group.operation.condition(group.samples.inputs[rows])
         if condition is not None:
-            bins, errors = np.digitize(condition, CONDITION_EDGES), group.errors[settings.eval_norm][:kept]
+            bins = np.digitize(condition, CONDITION_EDGES)
             for index in np.unique(bins):
-                decades[index].append(errors[bins == index])
+                decades[index].append(group.errors[settings.eval_norm][rows][bins == index])
     names = [*(f"below {edge:g}" for edge in CONDITION_EDGES), f"{CONDITION_EDGES[-1]:g} or more"]
     merged = {names[index]: np.concatenate(decades[index]) for index in sorted(decades)}
     return {name: {"count": len(errors), "accuracy": accuracy(errors, settings)} for name, errors in merged.items()}
 
 
-def separation(env: Environment, cases: list[Cases], settings: EvalConfig) -> dict[str, float]:
+def _separation(cases: list[Cases], settings: EvalConfig) -> dict[str, float]:
     """For each identity, the chance that a wrong answer has a larger residual than a right one (ROC area)."""
     pairs = defaultdict(list)
     for group in cases:
         wrong = group.errors[settings.eval_norm] >= settings.float_tolerance
-        for name, residuals in (
-            env.operations[group.samples.task].checks(group.samples.inputs, group.predictions).items()
-        ):
+        for name, residuals in group.operation.checks(group.samples.inputs, group.predictions).items():
             pairs[name].append(np.stack([residuals, wrong])[:, ~np.isnan(residuals)])
     areas = {}
     for name, parts in pairs.items():
         residuals, wrong = np.concatenate(parts, axis=1)
-        right, bad = np.sort(residuals[wrong == 0]), residuals[wrong == 1]
-        if len(right) and len(bad):
-            below = np.searchsorted(right, bad, "left") + np.searchsorted(right, bad, "right")
-            areas[name] = round(float(below.mean() / 2 / len(right)), 4)
+        of_right = np.sort(residuals[wrong == 0])
+        of_wrong = residuals[wrong == 1]
+        if len(of_right) and len(of_wrong):
+            below = np.searchsorted(of_right, of_wrong, "left") + np.searchsorted(of_right, of_wrong, "right")
+            areas[name] = round(float(below.mean() / 2 / len(of_right)), 4)
     return areas

@@ -1,10 +1,9 @@
 """Running a model over a test set, and measuring each answer."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +13,6 @@ from ..config import EvalConfig
 from ..envs.base import Environment, shape_of
 from ..linalg import Operation, Samples
 from ..runtime.machine import Machine
-from ..utils import atomic_write
 
 NORMS = ("d1", "d2", "max")
 
@@ -24,6 +22,7 @@ class Cases:
     """One group of test matrices, as the model saw them, and how it did on each."""
 
     samples: Samples  # rounded to the encodings
+    operation: Operation
     label: str  # LAWT's name for the group: its size, or its letter in co-training
     predictions: np.ndarray  # the top hypotheses
     errors: dict[str, np.ndarray]  # of those, by norm
@@ -31,11 +30,19 @@ class Cases:
     log_probs: np.ndarray | None  # of the targets
 
 
+class _Measured(NamedTuple):
+    """A batch's part of `Cases`."""
+
+    predictions: np.ndarray
+    errors: np.ndarray  # (norms, hypotheses, B)
+    log_probs: np.ndarray | None
+
+
 @contextmanager
 def inference(model: nn.Module, machine: Machine) -> Iterator[None]:
     training = model.training
     try:
-        with torch.no_grad(), machine.autocast():
+        with torch.no_grad(), machine.settings(), machine.autocast():
             if training:  # walking the modules takes a third of the time for one small matrix
                 model.eval()
             yield
@@ -49,9 +56,29 @@ def slices(env: Environment, task: str, inputs: np.ndarray, search: EvalConfig) 
     return [slice(start, start + size) for start in range(0, len(inputs), size)]
 
 
-def _errors(operation: Operation, samples: Samples, values: np.ndarray, norm: str) -> np.ndarray:
-    """(K, B), for hypotheses (B, K, p, q)."""
-    return np.stack([operation.errors(samples.inputs, samples.targets, v, norm) for v in values.swapaxes(0, 1)])
+def _measure(env: Environment, model: nn.Module, batch: Samples, search: EvalConfig, likelihood: bool) -> _Measured:
+    env.check_shape(shape_of(batch.task, batch.inputs))
+    found = env.decode(model, batch.task, batch.inputs, search, batch.targets if likelihood else None)
+    operation = env.operations[batch.task]
+    hypotheses = found.values.swapaxes(0, 1)
+    errors = [[operation.errors(batch.inputs, batch.targets, values, norm) for values in hypotheses] for norm in NORMS]
+    return _Measured(hypotheses[0], np.array(errors), found.target_log_probs)
+
+
+def _join(env: Environment, group: Samples, batches: list[_Measured]) -> Cases:
+    operation = env.operations[group.task]
+    _, rows, columns = group.inputs.shape
+    errors = np.concatenate([batch.errors for batch in batches], axis=2)
+    log_probs = [batch.log_probs for batch in batches if batch.log_probs is not None]
+    return Cases(
+        samples=group,
+        operation=operation,
+        label=operation.letter if len(env.operations) > 1 else f"{rows}-{columns}",
+        predictions=np.concatenate([batch.predictions for batch in batches]),
+        errors=dict(zip(NORMS, errors[:, 0], strict=True)),
+        best_errors=dict(zip(NORMS, errors.min(1), strict=True)),
+        log_probs=np.concatenate(log_probs) if log_probs else None,
+    )
 
 
 def judge(
@@ -68,54 +95,15 @@ def judge(
     The result is empty if `stop` became true on any rank.
     """
     ranks = machine.ranks
-    groups = [Samples(g.task, env.round_inputs(g.inputs), env.round_targets(g.targets)) for g in groups]
+    groups = [replace(g, inputs=env.round_inputs(g.inputs), targets=env.round_targets(g.targets)) for g in groups]
     jobs = [(index, rows) for index, g in enumerate(groups) for rows in slices(env, g.task, g.inputs, search)]
     mine = {}
     with inference(model, machine):
-        for job in range(ranks.rank, len(jobs), ranks.size):
+        for index, rows in jobs[ranks.rank :: ranks.size]:
             if stop():
                 break
-            batch = groups[jobs[job][0]][jobs[job][1]]
-            env.check_shape(shape_of(batch.task, batch.inputs))
-            found = env.decode(model, batch.task, batch.inputs, search, batch.targets if likelihood else None)
-            errors = np.stack([_errors(env.operations[batch.task], batch, found.values, norm) for norm in NORMS])
-            mine[job] = found.values[:, 0], errors[:, 0].T, errors.min(1).T, found.target_log_probs
-    done = {job: result for shard in ranks.gather(mine) for job, result in shard.items()}
+            mine[index, rows] = _measure(env, model, groups[index][rows], search, likelihood)
+    done = {job: measured for shard in ranks.gather(mine) for job, measured in shard.items()}
     if len(done) < len(jobs):
         return []
-
-    cases = []
-    for index, group in enumerate(groups):
-        *columns, log_probs = zip(*(done[job] for job in range(len(jobs)) if jobs[job][0] == index), strict=True)
-        predictions, top, best = map(np.concatenate, columns)
-        cases.append(
-            Cases(
-                group,
-                env.operations[group.task].letter
-                if len(env.operations) > 1
-                else "{}-{}".format(*group.inputs.shape[1:]),
-                predictions,
-                dict(zip(NORMS, top.T, strict=True)),
-                dict(zip(NORMS, best.T, strict=True)),
-                None if log_probs[0] is None else np.concatenate(log_probs),
-            )
-        )
-    return cases
-
-
-def write_cases(path: Path, cases: list[Cases], settings: EvalConfig, failures_only: bool) -> None:
-    """One JSON object a line. A malformed answer has null for its prediction and error."""
-    with atomic_write(path) as partial, partial.open("w") as file:
-        for group in cases:
-            errors = group.errors[settings.eval_norm]
-            for row in np.flatnonzero(errors >= (settings.float_tolerance if failures_only else 0)):
-                record = {
-                    "task": group.samples.task,
-                    "input": group.samples.inputs[row].tolist(),
-                    "target": group.samples.targets[row].tolist(),
-                    "prediction": group.predictions[row].tolist()
-                    if np.isfinite(group.predictions[row]).all()
-                    else None,
-                    "error": errors[row] if np.isfinite(errors[row]) else None,
-                }
-                file.write(json.dumps(record, default=str) + "\n")
+    return [_join(env, group, [done[job] for job in jobs if job[0] == index]) for index, group in enumerate(groups)]

@@ -3,13 +3,12 @@
 from . import catalogue, families  # noqa: F401  (they register the built-in operations and families)
 from .measures import relative_error
 from .operation import Operation
-from .problem import IgnoredFlag, Problem, Samples, ignored_flags
+from .problem import Problem, Samples, ignored_flags
 from .registry import FAMILIES, OPERATIONS, build_operations, register_family, register_operation
 
 __all__ = [
     "FAMILIES",
     "OPERATIONS",
-    "IgnoredFlag",
     "Operation",
     "Problem",
     "Samples",

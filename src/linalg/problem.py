@@ -28,23 +28,17 @@ class Samples:
     task: str
     inputs: Array
     targets: Array
+    rows: Array | None = None  # the place of each in the file that it came from, from 0
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, index: slice | Array | list[int]) -> Samples:
-        return Samples(self.task, self.inputs[index], self.targets[index])
+        rows = None if self.rows is None else self.rows[index]
+        return Samples(self.task, self.inputs[index], self.targets[index], rows)
 
 
 Accept = Callable[[Samples], Array]
-
-
-class IgnoredFlag(UserError):
-    """A data flag that the operation would not read."""
-
-    def __init__(self, flag: str, message: str) -> None:
-        super().__init__(message)
-        self.flag = flag
 
 
 class Problem:
@@ -54,8 +48,8 @@ class Problem:
         self.config = config
         self.operations = build_operations(config)
         self._distribution = Distribution(config)
-        for flag, message in _ignored_flags(config, self.operations).items():
-            raise IgnoredFlag(flag, message)
+        for message in _ignored_flags(config, self.operations).values():
+            raise UserError(message)
         if any(operation.symmetric for operation in self.operations.values()):
             _require_symmetric_family(config)
         shapes = {name: _input_shapes(config, operation) for name, operation in self.operations.items()}
@@ -92,6 +86,11 @@ class Problem:
         if config.max_input_coeff != DataConfig.max_input_coeff and not family.scaled:
             notes.append(f"--max_input_coeff does not scale --matrix_type {config.matrix_type}")
         return notes
+
+    def forget_draws(self) -> None:
+        """Start counting for `redrawn_share` again."""
+        with self._lock:
+            self._kept = self._redrawn = 0
 
     @property
     def redrawn_share(self) -> float:

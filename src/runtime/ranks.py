@@ -7,18 +7,21 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
+
+lazy import torch
+lazy import torch.distributed as dist
 
 from ..config import MachineConfig
 from ..utils import UserError
 
-T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
+MESSAGE_LENGTH = 400
 
 
 def cores() -> int:
     """The cores that this process may use, which under SLURM is fewer than the node has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def installed_memory() -> float:
@@ -52,12 +55,10 @@ class Ranks:
     def leader(self) -> bool:
         return self.rank == 0
 
-    def gather(self, item: T) -> list[T]:
+    def gather[T](self, item: T) -> list[T]:
         """Every rank's item, on every rank."""
         if self.size == 1:
             return [item]
-        import torch.distributed as dist
-
         items: list[Any] = [None] * self.size
         dist.all_gather_object(items, item)
         return items
@@ -66,9 +67,6 @@ class Ranks:
         """The maximum of each value over the ranks."""
         if self.size == 1:
             return list(values)
-        import torch
-        import torch.distributed as dist
-
         tensor = torch.tensor(values, dtype=torch.float64)
         dist.all_reduce(tensor, dist.ReduceOp.MAX)
         return tensor.tolist()
@@ -88,8 +86,6 @@ def _rendezvous(port: int) -> None:
 
 def _private_store(ranks: Ranks) -> Any:
     """torch's own meeting point listens on every interface, which a job on one node has no need of."""
-    import torch.distributed as dist
-
     if os.environ.get("MASTER_ADDR") != LOOPBACK or dist.is_torchelastic_launched():
         return None
     port = int(os.environ["MASTER_PORT"])
@@ -100,8 +96,6 @@ def _private_store(ranks: Ranks) -> Any:
 @contextmanager
 def joined(ranks: Ranks, config: MachineConfig) -> Iterator[None]:
     """Connect the ranks for the length of the block. Gradients travel through a group of their own."""
-    import torch.distributed as dist
-
     if ranks.size == 1 or dist.is_initialized():
         yield
         return
@@ -113,11 +107,13 @@ def joined(ranks: Ranks, config: MachineConfig) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        # Gloo's errors have no class of their own.
-        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
-            raise
-        raise UserError(
-            f"rank {ranks.rank} lost contact with another rank; the run resumes from its last checkpoint"
-        ) from error
+        if isinstance(error, dist.DistBackendError) or "nccl" in str(error).lower():
+            cause = " ".join(str(error).split())[:MESSAGE_LENGTH]
+            raise UserError(f"NCCL failed on rank {ranks.rank}: {cause}; NCCL_DEBUG=INFO shows more") from error
+        if isinstance(error, dist.DistError) or "gloo" in str(error).lower():  # Gloo's errors have no class
+            raise UserError(
+                f"rank {ranks.rank} lost contact with another rank; the run resumes from its last checkpoint"
+            ) from error
+        raise
     finally:
         dist.destroy_process_group()

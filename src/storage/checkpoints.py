@@ -12,9 +12,9 @@ import torch
 from ..config import Flags
 from ..config.lawt import flags_of_checkpoint
 from ..utils import UserError, atomic_write
-from .runs import Run, check_model_name, read_json
+from .runs import Damaged, Run, check_model_name
 
-FORMAT = 1
+FORMAT = 2
 
 # LAWT's best metrics can be NumPy scalars, under the names of NumPy 1 or 2.
 _scalar = np.float64(0).__reduce__()[0]
@@ -35,6 +35,7 @@ class Checkpoint:
     progress: dict[str, Any] = field(default_factory=dict)
     optimizer: dict[str, Any] | None = None
     scaler: dict[str, Any] = field(default_factory=dict)
+    trained_on: torch.Tensor | None = None  # digests of the user's training matrices; format 1 has none
 
     @property
     def from_lawt(self) -> bool:
@@ -70,17 +71,33 @@ def find_checkpoint(name: str | Path, best: bool = True) -> Path:
     path = check_model_name(name)
     if not path.is_dir():
         return path
-    run, kept = Run(path), sorted(path.glob("best-*.pth")) if best else []
+    run = Run(path)
+    kept = sorted(path.glob("best-*.pth")) if best else []
     if len(kept) > 1:
-        flags = read_json(run.config)["flags"] if run.config.exists() else Checkpoint.load(kept[0]).flags
-        kept = [run.best(flags["validation_metrics"].split(",")[0])]
+        flags = (run.read_config() or {}).get("flags") or Checkpoint.load(kept[0]).flags
+        first = run.best(flags["validation_metrics"].split(",")[0])
+        kept = [first] if first.exists() else []
     if found := (kept[0] if kept else run.latest()):
         return found
     raise UserError(f"{path} holds no checkpoint; a run is the folder DUMP_PATH/EXP_NAME/EXP_ID")
 
 
-class DamagedCheckpoint(UserError):
-    pass
+def is_lawt_run(run: Run) -> bool:
+    """For a folder that has no config.json: it is LAWT's, or one of ours that has lost that file."""
+    if (run.path / "params.pkl").exists():
+        return True
+    return run.checkpoint.exists() and Checkpoint.load(run.checkpoint).from_lawt
+
+
+def _remedy(path: Path) -> str:
+    run = Run(path.parent)
+    if not run.config.exists():
+        return ""
+    if path == run.checkpoint and run.previous.exists():
+        return f"; delete it to resume from {run.previous.name}"
+    if path.name.startswith("best-") and run.latest():
+        return "; delete it and result.json, and the run uses its last weights"
+    return "; delete it to start the run again" if run.checkpoints == [path] else "; delete it"
 
 
 def _read(path: Path) -> Any:
@@ -95,7 +112,8 @@ def _read(path: Path) -> Any:
     except pickle.UnpicklingError:
         raise UserError(f"{path} holds more than tensors and plain values, so it is not safe to load") from None
     except (zipfile.BadZipFile, RuntimeError, EOFError, ValueError, NotImplementedError) as error:
-        raise DamagedCheckpoint(f"{path} is damaged or not a checkpoint ({str(error).splitlines()[0]})") from None
+        cause = str(error).partition("\n")[0]
+        raise Damaged(f"{path} is damaged or not a checkpoint ({cause}){_remedy(path)}") from None
 
 
 def _from_lawt(content: dict[str, Any]) -> Checkpoint:
@@ -104,7 +122,8 @@ def _from_lawt(content: dict[str, Any]) -> Checkpoint:
         for part in ("encoder", "decoder")
         for name, tensor in content[part].items()
     }
-    flags, optimizer = flags_of_checkpoint(content["params"]), content.get("optimizer")
+    flags = flags_of_checkpoint(content["params"])
+    optimizer = content.get("optimizer")
     epoch = int(content.get("epoch", -1)) + 1
     updates = optimizer["param_groups"][0].get("num_updates") if optimizer else None
     progress = {

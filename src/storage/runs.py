@@ -1,9 +1,11 @@
 """A run's folder. No torch: sweeps and reports read thousands of these."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,17 @@ FORMAT = 1
 SHIPPED = Path(__file__).parent.parent / "weights"
 
 
+class Damaged(UserError):
+    """A stored file that cannot be read."""
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error})") from None
+        raise Damaged(f"{path} is damaged ({error})") from None
+    if not isinstance(content, dict):
+        raise Damaged(f"{path} is damaged (it holds no JSON object)")
     if content.get("format", FORMAT) > FORMAT:
         raise UserError(f"{path} was written by a newer matfun; upgrade to read it")
     return content
@@ -30,9 +38,30 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         partial.write_text(json.dumps({"format": FORMAT} | content, indent=1) + "\n")
 
 
+def file_digest(path: str | Path) -> str:
+    """The SHA-256 of a file's content."""
+    status = Path(path).stat()
+    return _digest(Path(path), status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@cache
+def _digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _read_if_whole(path: Path, key: str) -> dict[str, Any] | None:
+    try:
+        content = read_json(path)
+    except Damaged, FileNotFoundError:
+        return None
+    return content if key in content else None
+
+
 def check_model_name(name: str | Path) -> Path:
     """The file or folder of that name, or else the shipped model."""
-    path, shipped = Path(name).expanduser(), {file.stem: file for file in sorted(SHIPPED.glob("*.pth"))}
+    path = Path(name).expanduser()
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.pth"))}
     if not path.exists() and str(name) not in shipped:
         raise UserError(f"{name} is not a run, a checkpoint or a shipped model ({', '.join(shipped)})")
     return path if path.exists() else shipped[str(name)]
@@ -47,6 +76,7 @@ class Run:
         self.log = self.path / "train.log"
         self.checkpoint = self.path / "checkpoint.pth"
         self.previous = self.path / "checkpoint-previous.pth"
+        self.evaluation_folder = self.path / "evaluations"  # what `evaluate --save` keeps
         self._lock = FileLock(self.path / ".lock", blocking=False)
 
     def best(self, metric: str) -> Path:
@@ -57,8 +87,40 @@ class Run:
         return next((path for path in (self.checkpoint, self.previous) if path.exists()), None)
 
     @property
-    def from_lawt(self) -> bool:
-        return not self.config.exists() and (self.checkpoint.exists() or (self.path / "params.pkl").exists())
+    def checkpoints(self) -> list[Path]:
+        """Every file of weights, the best ones first."""
+        patterns = ("best-*.pth", "checkpoint*.pth", "periodic-*.pth")
+        return [file for pattern in patterns for file in sorted(self.path.glob(pattern))]
+
+    @property
+    def evaluations(self) -> list[Path]:
+        return sorted(self.evaluation_folder.glob("[!.]*.json"))
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that make up the run."""
+        return [file for file in (self.config, self.result, self.metrics, self.log) if file.exists()] + [
+            *self.checkpoints,
+            *self.evaluations,
+        ]
+
+    @property
+    def has_work(self) -> bool:
+        """Whether starting again would destroy something."""
+        return bool(self.checkpoints) or self.result.exists()
+
+    def read_config(self) -> dict[str, Any] | None:
+        """None if the file is missing or damaged."""
+        return _read_if_whole(self.config, "flags")
+
+    def read_result(self) -> dict[str, Any] | None:
+        """None if the file is missing or damaged. `train` then makes it again."""
+        return _read_if_whole(self.result, "score")
+
+    def changed_files(self) -> list[str]:
+        """The data files whose content is no longer what the run was trained on."""
+        recorded = (self.read_config() or {}).get("files", {})
+        return [file for file, digest in recorded.items() if Path(file).exists() and file_digest(file) != digest]
 
     @property
     def running(self) -> bool:
@@ -91,7 +153,8 @@ class Run:
     @contextmanager
     def logging(self) -> Iterator[None]:
         """Copy the log into train.log."""
-        handler, level = logging.FileHandler(self.log, encoding="utf-8"), log.level
+        level = log.level
+        handler = logging.FileHandler(self.log, encoding="utf-8")
         handler.setFormatter(logging.Formatter("%(levelname)s - %(asctime)s - %(message)s"))
         log.addHandler(handler)
         log.setLevel(logging.DEBUG)
@@ -103,9 +166,12 @@ class Run:
             handler.close()
 
     def read_metrics(self) -> list[dict[str, Any]]:
-        """The validations so far. A line that a crash cut short is left out."""
-        lines = self.metrics.read_text().split("\n")[:-1] if self.metrics.exists() else []
-        return [json.loads(line) for line in lines]
+        """The validations so far. A damaged line is left out."""
+        records = []
+        for line in self.metrics.read_bytes().splitlines() if self.metrics.exists() else []:
+            with suppress(ValueError):
+                records.append(json.loads(line))
+        return [record for record in records if isinstance(record, dict) and "epoch" in record]
 
     def append_metrics(self, record: dict[str, Any]) -> None:
         with self.metrics.open("a") as file:
@@ -117,3 +183,9 @@ class Run:
             kept = [record for record in self.read_metrics() if record["epoch"] < epochs]
             with atomic_write(self.metrics) as partial:
                 partial.write_text("".join(json.dumps(record) + "\n" for record in kept))
+
+
+def finished_runs(folder: Path) -> list[Run]:
+    """The runs at any depth under a folder that have a result."""
+    runs = (Run(result.parent) for result in sorted(folder.rglob("result.json")))
+    return [run for run in runs if run.config.exists()]

@@ -1,1 +1,1 @@
-"""The trainer, its data sources, optimisers and schedules."""
+"""The trainer, its optimisers and schedules."""

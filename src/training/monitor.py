@@ -10,7 +10,8 @@ from tensorboard.summary import Writer
 from tqdm import tqdm
 
 from ..config import EvalConfig
-from ..evaluation.scoring import Cases, write_cases
+from ..evaluation.failures import write_cases
+from ..evaluation.scoring import Cases
 from ..evaluation.summary import Score
 from ..storage.runs import Run
 from ..utils import log
@@ -22,8 +23,11 @@ class Monitor:
     """Does nothing on any rank but the leader."""
 
     def __init__(self, run: Run, leader: bool, show_progress: bool, epoch: int, samples: int, spent: float) -> None:
-        self.run, self.leader, self._exit = run, leader, ExitStack()
-        self._logged, self._samples = time.monotonic(), samples
+        self.run = run
+        self.leader = leader
+        self._exit = ExitStack()
+        self._logged = time.monotonic()
+        self._samples = samples
         self._bar = self._exit.enter_context(
             tqdm(
                 total=1000,
@@ -58,7 +62,8 @@ class Monitor:
             log.debug("update %d - %.0f samples/s - loss %.4f - lr %.3e", step, speed, loss, rate)
             for tag, value in (("loss", loss), ("lr", rate), ("samples_per_second", speed)):
                 self._events.add_scalar(f"train/{tag}", value, samples)
-            self._logged, self._samples = time.monotonic(), samples
+            self._logged = time.monotonic()
+            self._samples = samples
 
     def cases(self, settings: EvalConfig, name: str, epoch: int, cases: list[Cases]) -> None:
         if self.leader and settings.eval_verbose:
@@ -73,15 +78,14 @@ class Monitor:
         if not self.leader:
             return
         valid = scores["valid"]
-        cells = " / ".join(f"{share:.1f}" for share in valid["accuracy"].values())
-        self._say(f"epoch {epoch}: validation {cells}, mean squared error {valid['mse']:.3g}")
+        cells = " / ".join(f"{share:.1f}" for share in valid.accuracy.values())
+        self._say(f"epoch {epoch}: validation {cells}, mean squared error {valid.mse:.3g}")
         # LAWT's scripts look for this line in a job's output too, so it is hidden from a terminal only.
         self._say(
             f"__log__:{json.dumps({'epoch': epoch} | metrics)}", logging.DEBUG if sys.stderr.isatty() else logging.INFO
         )
-        self.run.append_metrics(
-            {"epoch": epoch, "samples": samples, "seconds": seconds, "loss": loss, "scores": scores}
-        )
+        record = {"epoch": epoch, "samples": samples, "seconds": seconds, "loss": loss}
+        self.run.append_metrics(record | {"scores": {name: score.as_dict() for name, score in scores.items()}})
         for name, value in metrics.items():
             self._events.add_scalar(name, value, samples)
         self._events.flush()

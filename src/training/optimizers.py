@@ -27,8 +27,9 @@ def build_optimizer(spec: OptimizerSpec, model: nn.Module) -> torch.optim.Optimi
         values["betas"] = values.pop("beta1"), values.pop("beta2")
     if spec.name in _OTHERS:
         return _OTHERS[spec.name](parameters, **values)
+    fused = not parameters[0].is_mps  # there, the fused kernel cannot skip an update that overflowed
     return torch.optim.AdamW(
-        parameters, values["lr"], values["betas"], values["eps"], values["weight_decay"], fused=True
+        parameters, values["lr"], values["betas"], values["eps"], values["weight_decay"], fused=fused
     )
 
 

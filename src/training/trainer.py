@@ -27,6 +27,9 @@ from .optimizers import restore_optimizer
 from .updater import Updater
 
 WINDOW = 50  # updates between looks at the loss, each of which waits for the device
+FEWEST_BAD_LOSSES = 3  # a lone outlier is not divergence
+LOGARITHMIC_RISE = 5  # a loss has diverged once it is this far above the first one,
+PLAIN_RISE = 1000  # or this many times as large
 
 
 @dataclass
@@ -46,24 +49,40 @@ class Progress:
 
 class Trainer:
     def __init__(
-        self, env: Environment, model: nn.Module, machine: Machine, source: Source, validation: Sets, run: Run
+        self,
+        env: Environment,
+        model: nn.Module,
+        machine: Machine,
+        source: Source,
+        validation: Sets,
+        run: Run,
+        trained_on: np.ndarray,
     ) -> None:
-        self.env, self.model, self.machine, self.source = env, model, machine, source
-        self.validation, self.run, self.settings = validation, run, env.config.train
+        """`trained_on` holds the digests of the user's training matrices, for the checkpoints."""
+        self.env = env
+        self.model = model
+        self.machine = machine
+        self.source = source
+        self.validation = validation
+        self.run = run
+        self.trained_on = trained_on
+        self.settings = env.config.train
         self.epoch_size = self.settings.epoch_size or source.size
         if not self.epoch_size:
             raise UserError("--epoch_size 0 means one pass of a fixed set; give a size, or --train_size or --data")
-        self.updater, self.progress = Updater(env, model, machine), Progress()
-        self._losses: list[Tensor] = []
-        self._loss = math.nan
+        self.updater = Updater(env, model, machine)
+        self.progress = Progress()
+        self._unread_losses: list[Tensor] = []
+        self._recent_loss = math.nan
 
     def restore(self, checkpoint: Checkpoint, same_run: bool) -> None:
         """Go on from a checkpoint. A new run has no best files yet, so it starts its own records."""
         self.progress = Progress(**checkpoint.progress)
         if not same_run:
-            self.progress.best, self.progress.stale = {}, 0
-        if self.finished and not same_run:
-            raise UserError("that checkpoint has used the whole budget; raise --max_epoch or --max_minutes")
+            self.progress.best = {}
+            self.progress.stale = 0
+            if self.finished:
+                raise UserError("that checkpoint has used the whole budget; raise --max_epoch or --max_minutes")
         if checkpoint.optimizer:
             restore_optimizer(self.updater.optimizer, checkpoint.optimizer)
         if checkpoint.scaler and self.updater.scaler.is_enabled():
@@ -72,25 +91,32 @@ class Trainer:
     @property
     def spent(self) -> float:
         """The share of the budget that is used."""
-        p, s = self.progress, self.settings
-        epochs = (p.epoch + min(p.epoch_samples / self.epoch_size, 1)) / s.max_epoch if s.max_epoch else 0.0
-        return min(1.0, max(epochs, p.seconds / (60 * s.max_minutes) if s.max_minutes else 0.0))
+        progress = self.progress
+        epochs = progress.epoch + min(progress.epoch_samples / self.epoch_size, 1)
+        of_epochs = epochs / (self.settings.max_epoch or math.inf)
+        of_time = progress.seconds / (60 * self.settings.max_minutes or math.inf)
+        return min(1.0, max(of_epochs, of_time))
 
     @property
     def finished(self) -> bool:
-        patience = self.settings.stopping_criterion.partition(",")[2]
-        stopped = bool(patience) and self.progress.stale > int(patience)
-        return stopped or (self.spent >= 1 and not self.progress.epoch_samples and self.progress.step > 0)
+        between_epochs = self.progress.step > 0 and not self.progress.epoch_samples
+        return self.progress.stale > self.settings.patience or (self.spent >= 1 and between_epochs)
 
     def train(self, show_progress: bool) -> None:
         """Train to the end of the budget. On a stop signal, save and raise `Interrupted`."""
-        ranks, p = self.machine.ranks, self.progress
-        workers = min(self.env.config.machine.num_workers, max(1, cores() // ranks.local_size - 1))
-        self._started, self._saved = time.monotonic() - p.seconds, p.seconds
+        ranks = self.machine.ranks
+        progress = self.progress
+        spare_cores = cores() // ranks.local_size - 1
+        workers = min(self.env.config.machine.num_workers, max(1, spare_cores))
+        self._started = time.monotonic() - progress.seconds
+        self._saved = progress.seconds
+        self.monitor = Monitor(self.run, ranks.leader, show_progress, progress.epoch, progress.samples, self.spent)
         with (
+            closing(self.monitor),
             Signals() as signals,
-            closing(self.source.updates(Position(*p.position), workers)) as updates,
-            closing(Monitor(self.run, ranks.leader, show_progress, p.epoch, p.samples, self.spent)) as self.monitor,
+            self.machine.settings(),
+            torch.random.fork_rng([self.machine.device] if self.machine.device.type == "cuda" else []),
+            closing(self.source.updates(Position(*progress.position), workers)) as updates,
         ):
             while not self.finished:
                 self._train_epoch(updates, signals)
@@ -106,37 +132,43 @@ class Trainer:
             raise Interrupted(int(received))
 
     def _train_epoch(self, updates: Iterator[tuple[Update, Position]], signals: Signals) -> None:
-        p = self.progress
-        while p.epoch_samples < self.epoch_size and (self.spent < 1 or not p.epoch_samples):
+        progress = self.progress
+        while progress.epoch_samples < self.epoch_size and (self.spent < 1 or not progress.epoch_samples):
             update, position = next(updates)
-            self._losses.append(self.updater(update.batches, p.step, self.spent))
-            p.step, p.position = p.step + 1, (position.chunk, position.done)
-            p.samples, p.epoch_samples = p.samples + update.samples, p.epoch_samples + update.samples
-            if p.step % WINDOW == 0 or p.step == 1:
+            self._unread_losses.append(self.updater(update.batches, progress.step, self.spent))
+            progress.step += 1
+            progress.position = position.chunk, position.done
+            progress.samples += update.samples
+            progress.epoch_samples += update.samples
+            if progress.step % WINDOW == 0 or progress.step == 1:
                 self._look_at_loss()
             self._tick(signals)
-            if p.seconds - self._saved >= 60 * self.settings.save_minutes:
+            if progress.seconds - self._saved >= 60 * self.settings.save_minutes:
                 self._save()
             self.monitor.advance(self.spent)
 
     def _look_at_loss(self) -> None:
-        if not self._losses:
+        if not self._unread_losses:
             return
-        losses, p = torch.stack(self._losses).float().cpu().numpy(), self.progress
-        self._losses, finite = [], losses[np.isfinite(losses)]
-        if p.first_loss is None and len(finite):
-            p.first_loss = float(finite[0])
-        first = p.first_loss or 0.0
-        # A logarithmic loss stays small when it diverges. It also swings at the start, so only a long stretch counts.
-        strict = self.env.logarithmic_loss and len(losses) >= WINDOW / 2 and p.step > 2 * WINDOW
-        exploded = finite > (first + 5 if strict else 1000 * (abs(first) + 1))
-        # A lone outlier is not divergence; a majority of a few updates is.
-        bad = len(losses) - len(finite) + exploded.sum()
-        if self.machine.ranks.largest(float(bad >= 3 and bad > len(losses) / 2))[0]:
+        progress = self.progress
+        losses = torch.stack(self._unread_losses).float().cpu().numpy()
+        self._unread_losses = []
+        finite = losses[np.isfinite(losses)]
+        if progress.first_loss is None and len(finite):
+            progress.first_loss = float(finite[0])
+        bad = len(losses) - (finite <= self._loss_limit(len(losses))).sum()
+        diverged = bad >= FEWEST_BAD_LOSSES and bad > len(losses) / 2
+        if self.machine.ranks.largest(float(diverged))[0]:
             raise self._diverged(f"the loss reached {losses[-1]:.3g}")
         if len(finite):
-            self._loss = float(finite.mean())
-            self.monitor.loss(p.epoch, p.step, p.samples, self._loss, self.updater.rate)
+            self._recent_loss = float(finite.mean())
+            self.monitor.loss(progress.epoch, progress.step, progress.samples, self._recent_loss, self.updater.rate)
+
+    def _loss_limit(self, updates: int) -> float:
+        """A logarithmic loss stays small when it diverges. It also swings at first, so only a long stretch counts."""
+        first = self.progress.first_loss or 0.0
+        settled = updates >= WINDOW / 2 and self.progress.step > 2 * WINDOW
+        return first + LOGARITHMIC_RISE if self.env.logarithmic_loss and settled else PLAIN_RISE * (abs(first) + 1)
 
     def _diverged(self, symptom: str) -> UserError:
         kept = f"{self.run.latest()} is the last good state" if self.run.latest() else "nothing was saved"
@@ -146,45 +178,49 @@ class Trainer:
         )
 
     def _close_epoch(self, signals: Signals) -> None:
-        p, s = self.progress, self.settings
-        validating = (p.epoch + 1) % s.eval_every == 0 or self.spent >= 1
-        periodic = s.save_periodic and p.epoch % s.save_periodic == 0
+        epoch = self.progress.epoch
+        validating = (epoch + 1) % self.settings.eval_every == 0 or self.spent >= 1
+        periodic = self.settings.save_periodic and epoch % self.settings.save_periodic == 0
         if validating or periodic:
             self._require_health()
-        improved = self._validate(signals) if validating else []
-        p.epoch, p.epoch_samples = p.epoch + 1, 0
-        if self.machine.ranks.leader:
-            for metric in improved:
-                self._checkpoint().save(self.run.best(metric))
-            if periodic:
-                self._checkpoint().save(self.run.path / f"periodic-{p.epoch - 1}.pth")
+        copies = [self.run.path / f"periodic-{epoch}.pth"] if periodic else []
+        if validating:
+            copies += map(self.run.best, self._note_records(self._validate(signals)))
+        self.progress.epoch += 1
+        self.progress.epoch_samples = 0
+        for path in copies if self.machine.ranks.leader else []:
+            self._checkpoint().save(path)
         if validating or periodic:
             self._save()
 
-    def _validate(self, signals: Signals) -> list[str]:
-        """Score and record the model. Returns the metrics for which it is the best so far."""
-        p, s, config = self.progress, self.settings, self.env.config
+    def _validate(self, signals: Signals) -> dict[str, float]:
+        """Score the model, and record that."""
+        progress = self.progress
+        settings = self.env.config.eval
         scores = {}
-        for name, groups in self.validation.items():
-            cases = judge(self.env, self.model, self.machine, groups, config.eval, True, lambda: signals.received)
+        for name, held_out in self.validation.items():
+            cases = judge(self.env, self.model, self.machine, held_out.groups, settings, True, lambda: signals.received)
             self._tick(signals)  # a signal cuts the cases short, and this raises before they are used
-            scores[name] = summarise(cases, config.eval)
-            self.monitor.cases(config.eval, name, p.epoch, cases)
-        metrics = flat_metrics(scores, config.eval)
-        self.monitor.validation(p.epoch, p.samples, p.seconds, self._loss, scores, metrics)
+            scores[name] = summarise(cases, settings)
+            self.monitor.cases(settings, name, progress.epoch, cases)
+        metrics = flat_metrics(scores, settings)
+        self.monitor.validation(progress.epoch, progress.samples, progress.seconds, self._recent_loss, scores, metrics)
+        return metrics
 
-        improved, watched = [], s.stopping_criterion.partition(",")[0]
-        for metric in dict.fromkeys(filter(None, [*s.best_metrics, watched])):
+    def _note_records(self, metrics: dict[str, float]) -> list[str]:
+        """Returns those of --validation_metrics for which the model is the best so far."""
+        records = []
+        for metric in self.settings.watched_metrics:
             if metric.lstrip("_") not in metrics:
                 raise UserError(f"there is no metric {metric}; this run has {', '.join(metrics)}")
             value = -metrics[metric[1:]] if metric.startswith("_") else metrics[metric]
-            best = p.best.get(metric, -math.inf)
-            if metric == watched:
-                p.stale = 0 if value > best else p.stale + 1
+            best = self.progress.best.get(metric, -math.inf)
+            if metric == self.settings.stopping_metric:
+                self.progress.stale = 0 if value > best else self.progress.stale + 1
             if value >= best:  # of equals, the later has trained longer
-                p.best[metric] = value
-                improved += [metric] * (metric in s.best_metrics)
-        return improved
+                self.progress.best[metric] = value
+                records.append(metric)
+        return [metric for metric in records if metric in self.settings.best_metrics]
 
     def _require_health(self) -> None:
         self._look_at_loss()
@@ -193,12 +229,13 @@ class Trainer:
 
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(
-            self.env.config.flags(),
-            self.model.state_dict(),
-            asdict(self.env.domain),
-            asdict(self.progress),
-            self.updater.optimizer.state_dict(),
-            self.updater.scaler.state_dict(),
+            flags=self.env.config.flags(),
+            model=self.model.state_dict(),
+            domain=asdict(self.env.domain),
+            progress=asdict(self.progress),
+            optimizer=self.updater.optimizer.state_dict(),
+            scaler=self.updater.scaler.state_dict(),
+            trained_on=torch.from_numpy(self.trained_on),
         )
 
     def _save(self) -> None:

@@ -8,6 +8,7 @@ import torch
 import src
 from src.data.datasets import Synthetic
 from src.data.sources import Lanes
+from src.envs.setup import Setup
 from src.utils import UserError
 
 CASES = [
@@ -36,8 +37,8 @@ CASES = [
 @pytest.mark.parametrize("flags", CASES, ids=lambda flags: flags["operation"])
 def test_the_transformers_take_every_operation(tiny, env, flags):
     model = src.train(**tiny(env, **flags))
-    for group in Synthetic(model.config).problem.draw(np.random.default_rng(0), 4):
-        answers = model.predict(group.inputs, task=group.task, beam_size=2)
+    for group in Synthetic(Setup.of(model.config)).problem.draw(np.random.default_rng(0), 4):
+        answers = model.predict(group.inputs, task=group.task, beam_size=2, raw=True)
         assert answers.shape == group.targets.shape
         assert env == "numeric" or np.isfinite(answers).all()
 
@@ -80,7 +81,7 @@ def test_the_score_is_what_predictions_get_against_scipy(tiny):
     model = src.train(**tiny("equivariant", operation="matrix_exponential", max_input_coeff=1, epoch_size=3200))
     x = np.random.default_rng(0).uniform(-1, 1, (300, 3, 3))
     truth = scipy.linalg.expm(x)
-    errors = np.abs(model.predict(x) - truth).sum((1, 2)) / np.abs(truth).sum((1, 2))
+    errors = np.abs(model.predict(x, raw=True) - truth).sum((1, 2)) / np.abs(truth).sum((1, 2))
     tolerance = float(np.quantile(errors, 0.3))
     score = src.evaluate(model, data=x, float_tolerance=tolerance)
     assert (score["count"], score["accuracy"][str(tolerance)]) == (300, 30)
@@ -98,9 +99,9 @@ def test_floor_and_ceiling_of_the_sign(tiny):
 def test_training_validation_and_test_matrices_are_disjoint_and_only_training_follows_the_seed(tiny):
     def sets(seed):
         model = src.train(**tiny("equivariant", seed=seed))
-        dataset = Synthetic(model.config)
+        dataset = Synthetic(Setup.of(model.config))
         groups = [dataset.training(model.env, Lanes(range(1), 1)).first_samples()]
-        groups += [dataset.held_out(model.env, split)[split] for split in ("valid", "test")]
+        groups += [dataset.held_out(model.env, split)[split].groups for split in ("valid", "test")]
         return [set(group[0].inputs.flat) for group in groups]
 
     (train, valid, test), (other_train, *others) = sets(0), sets(1)
@@ -114,8 +115,8 @@ def test_equivariant_predictions_are_differentiable_and_take_any_size(tiny):
     )
     a = torch.tensor(np.random.default_rng(0).uniform(-2, 2, (5, 5)), requires_grad=True)
     step = 1e-2 * torch.ones(5, 5).triu()
-    (gradient,) = torch.autograd.grad(model.predict(a).trace(), a)
-    difference = (model.predict(a + step) - model.predict(a - step)).trace().item() / 2
+    (gradient,) = torch.autograd.grad(model.predict(a, raw=True).trace(), a)
+    difference = (model.predict(a + step, raw=True) - model.predict(a - step, raw=True)).trace().item() / 2
     assert (gradient * step).sum().item() == pytest.approx(difference, rel=0.05)
 
 
@@ -128,7 +129,7 @@ def test_hypotheses_are_real_tokens_with_their_probabilities(tiny):
     np.testing.assert_allclose(
         [float(word[1:]) * 1e-9 for word in hypotheses[0].tokens.split()[2:]], hypotheses[0].matrix.flat
     )
-    np.testing.assert_array_equal(hypotheses[0].matrix, model.predict(a, beam_size=4))
+    np.testing.assert_array_equal(hypotheses[0].matrix, model.predict(a, beam_size=4, raw=True))
 
 
 @pytest.mark.parametrize("env", ["matrix_function", "numeric"])
@@ -170,7 +171,7 @@ def test_bad_input_is_refused(tiny, matrices, message):
 
 
 def test_an_input_past_the_encodings_range_gives_nan_and_spares_the_rest(tiny):
-    answers = src.train(**tiny(encoding="FP15")).predict(np.stack([np.eye(3), 1e12 * np.eye(3)]))
+    answers = src.train(**tiny(encoding="FP15")).predict(np.stack([np.eye(3), 1e12 * np.eye(3)]), raw=True)
     assert np.isfinite(answers[0]).all() and np.isnan(answers[1]).all()
 
 
@@ -180,7 +181,7 @@ def test_the_shipped_models_agree_with_scipy(name, n):
     """They are format 1 checkpoints, so this also holds later releases to opening those."""
     x = np.random.default_rng(n).uniform(-5, 5, (100, n, n))
     truth = np.real([getattr(scipy.linalg, f"{name}m")(matrix) for matrix in x])
-    errors = np.abs(src.load(f"{name}-{n}x{n}").predict(x) - truth).sum((1, 2)) / np.abs(truth).sum((1, 2))
+    errors = np.abs(src.load(f"{name}-{n}x{n}").predict(x, raw=True) - truth).sum((1, 2)) / np.abs(truth).sum((1, 2))
     assert (errors < 0.01).mean() >= 0.92
 
 
@@ -190,7 +191,7 @@ def test_weights_of_one_size_refuse_another():
 
 
 @pytest.mark.parametrize(("sizes", "rate"), [((2,), 0.012), ((6,), 0.005), ((2, 4), 0.003)])
-def test_a_file_sets_the_sizes_and_the_rate_as_flags_would(tiny, tmp_path, sizes, rate):
+def test_a_file_sets_the_sizes_and_the_rate(tiny, tmp_path, sizes, rate):
     rng, file = np.random.default_rng(0), tmp_path / "matrices.jsonl"
     file.write_text("".join(f"{rng.uniform(-1, 1, (n, n)).tolist()}\n" for n in sizes for _ in range(30)))
     flags = tiny("equivariant", data=str(file), operation="matrix_exponential", exp_id="a")

@@ -17,7 +17,7 @@ from src.commands import main
 from src.config import NEEDLESS
 from src.data import token_files
 from src.data.datasets import read_tokens
-from src.envs.tokens.presentation import Presentation, problem_of
+from src.envs.tokens.presentation import Presentation
 from src.evaluation.scoring import inference
 from src.linalg import Samples
 from src.storage.checkpoints import Checkpoint
@@ -50,8 +50,8 @@ def test_every_flag_is_accepted_and_has_lawts_default(lawt):
         row["flag"][2:]: row["default"] for row in csv.DictReader((lawt / "flags.csv").read_text().splitlines())
     }
     spelled, bare = (
-        resolve(defaults | {"dump_path": "runs", "operation": "matrix_sign"}),
-        resolve({"env_name": "numeric", "operation": "matrix_sign"}),
+        resolve(defaults | {"dump_path": "runs", "operation": "matrix_sign"}).config,
+        resolve({"env_name": "numeric", "operation": "matrix_sign"}).config,
     )
     assert defaults.keys() - NEEDLESS.keys() <= bare.flags().keys()
     assert spelled == bare.replace(input_encoding="float,2,1000", output_encoding="float,2,1000")
@@ -60,15 +60,17 @@ def test_every_flag_is_accepted_and_has_lawts_default(lawt):
 def test_a_flag_that_lawt_ignores_gets_a_note(caplog):
     with caplog.at_level(logging.INFO, "matfun"):
         assert (
-            resolve({"env_name": "numeric", "operation": "transpose", "p": 3, "matrix_type": "band"}).data.matrix_type
+            resolve(
+                {"env_name": "numeric", "operation": "transpose", "p": 3, "matrix_type": "band"}
+            ).config.data.matrix_type
             == "general"
         )
     assert "--p has no effect" in caplog.text
 
 
 def test_max_len_leaves_out_the_sizes_that_reach_it():
-    config = resolve({"env_name": "numeric", "min_dimension": 2, "max_dimension": 6, "max_len": 50})
-    assert [shape[1] for shape in problem_of(config).shapes()] == [2, 3]
+    setup = resolve({"env_name": "numeric", "min_dimension": 2, "max_dimension": 6, "max_len": 50})
+    assert [shape[1] for shape in setup.problem.shapes()] == [2, 3]
 
 
 @pytest.mark.parametrize("name", ["transpose", "mixed"])
@@ -110,7 +112,7 @@ def test_eval_only_and_reload_model(lawt, tmp_path):
         {"eval_from_exp": lawt / "transpose_run"},
         {"eval_only": True, "reload_model": lawt / "transpose_run/checkpoint.pth"},
     ):
-        assert run_training(flags | {"eval_size": 50, "dump_path": tmp_path, "exp_id": "e"})[1]["accuracy"]["0.1"] > 90
+        assert run_training(flags | {"eval_size": 50, "dump_path": tmp_path, "exp_id": "e"}).score.accuracy["0.1"] > 90
     assert (tmp_path / "debug/e/train.log").read_text().count("__log__:") == 2
     flags = {
         "reload_model": lawt / "transpose_run",
@@ -145,8 +147,8 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
 
 def presentation(**flags):
-    config = resolve({"env_name": "numeric"} | flags)
-    return Presentation(config, problem_of(config).operations)
+    setup = resolve({"env_name": "numeric"} | flags)
+    return Presentation(setup.config, setup.problem.operations)
 
 
 def test_lawts_exported_file_reads(lawt):

@@ -75,10 +75,9 @@ def test_train_evaluate_predict(tiny, words, tmp_path, capsys):
         f"--{flag}={tmp_path / name}"
         for flag, name in (("output", "y.npy"), ("checks", "c.csv"), ("attention", "a.npz"))
     ]
-    assert main(["predict", run, str(tmp_path / "x.npy"), *outputs]) == 0
-    assert "1 of 20 outside the training range: matrix 7" in capsys.readouterr().err
-    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), src.load(run).predict(x))
-    assert np.loadtxt(tmp_path / "c.csv", delimiter=",", skiprows=1)[:, -1].nonzero()[0] == [6]
+    assert main(["predict", run, str(tmp_path / "x.npy"), "--raw", *outputs]) == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), src.load(run).predict(x, raw=True))
+    assert np.loadtxt(tmp_path / "c.csv", delimiter=",", skiprows=1)[:, -2].nonzero()[0] == [6]
     assert np.load(tmp_path / "a.npz")["encoder.0.self_attention"].shape == (20, 2, 9, 9)
 
 

@@ -72,9 +72,10 @@ def test_codes_rank_its_numbers():
 @pytest.mark.parametrize("env", ["numeric", "matrix_function"])
 def test_a_model_learns_to_write_it(tiny, env):
     task = {"operation": "transpose", "dimension": 1, "optimizer": "adam,lr=0.01", "precision": "fp32"}
+    task["float_tolerance"] = 1  # whole numbers are too coarse for less
     encoding = "offset" if env == "numeric" else "hex"
     model = src.train(**tiny(env, **task, encoding=encoding, max_input_coeff=3, batch_size=32, epoch_size=4000))
-    np.testing.assert_allclose(model.predict([[[2.0]], [[-1.0]]]).ravel(), [2, -1], rtol=0.05)
+    np.testing.assert_allclose(model.predict([[[2.0]], [[-1.0]]], raw=True).ravel(), [2, -1], rtol=0.05)
 
 
 def test_the_default_model_refuses_an_encoding_that_it_cannot_rank(tiny):

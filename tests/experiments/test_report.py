@@ -27,7 +27,9 @@ HOSTILE = '=a_1 % b & c | d ^ {e} $f$ #g ~ \\input{x} <i> *h* `j` [k](l) "m" é 
 def add(folder, accuracy=50.0, *, score=None, stored=None, epochs=0, **flags):
     """Write a run in the stored format. No `accuracy` leaves it unfinished; `stored` flags skip the checks."""
     folder.mkdir(parents=True)
-    flags = resolve(flags).flags() | {"dump_path": str(folder.parent.parent), "exp_id": folder.name} | (stored or {})
+    flags = (
+        resolve(flags).config.flags() | {"dump_path": str(folder.parent.parent), "exp_id": folder.name} | (stored or {})
+    )
     (folder / "config.json").write_text(json.dumps({"format": 1, "flags": flags}))
     shares = dict.fromkeys(TOLERANCES, accuracy or 0)
     if accuracy is not None:
@@ -209,19 +211,14 @@ def test_the_beam_is_a_separate_line(tmp_path):
     assert cells(tmp_path)[2][2:4] == ["any of 5 in the beam", "90.00"]
 
 
-@pytest.mark.parametrize("name", ["config.json", "result.json", "metrics.jsonl"])
+@pytest.mark.parametrize("name", ["config.json", "result.json"])
 @pytest.mark.parametrize("content", [b"{\n", b"[1]\n", b"\xff\n", b'{"format": 99}\n', b'{"flags": 1, "score": 1}\n'])
 def test_a_damaged_run_is_named_and_stops_nothing(tmp_path, name, content):
     add(tmp_path / "x/good", 60.0)
     add(tmp_path / "x/bad", 70.0, dimension=4, epochs=2)
     (tmp_path / "x/bad" / name).write_bytes(content)
-    if name == "metrics.jsonl":  # read for the curves alone
-        reader = Reader(tmp_path)
-        assert [record.history() for record in reader.records()] == [[], []]
-        assert reader.faults == [f"x/bad/{name}"]
-    else:
-        assert [line["status"] for line in report(tmp_path)] == ["finished", *["damaged"] * (name == "result.json")]
-        assert f"x/bad/{name}" in page(tmp_path) and str(tmp_path) not in page(tmp_path)
+    assert [line["status"] for line in report(tmp_path)] == ["finished", *["damaged"] * (name == "result.json")]
+    assert f"x/bad/{name}" in page(tmp_path) and str(tmp_path) not in page(tmp_path)
 
 
 def test_data_files_are_told_apart_without_their_folders(tmp_path):

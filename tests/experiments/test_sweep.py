@@ -101,7 +101,7 @@ def test_lawt_s_sweep_files_pass_a_dry_run(sweep_file, capsys):
 def test_every_shipped_sweep_resolves(file):
     jobs = expand(file)
     for job in jobs[:: 1 + len(jobs) // 50]:
-        assert resolve(job.flags).run.exp_name == job.path.parent.name
+        assert resolve(job.flags).config.run.exp_name == job.path.parent.name
 
 
 def test_the_published_sweeps_have_as_many_runs_as_the_thesis():
@@ -160,8 +160,7 @@ def test_a_crash_and_ctrl_c_leave_every_run_resumable(sweep_file):
         assert statuses(jobs)[1].state == State.RUNNING
         os.killpg(sweep.pid, signal.SIGINT)  # as a terminal does
         assert sweep.wait(60) == 130
-    with pytest.raises(ProcessLookupError):
-        os.killpg(sweep.pid, 0)
+    assert not any(job.run.running for job in jobs)
     assert statuses(jobs) == [("failed", "the process was killed by signal 9"), ("stopped", ""), ("new", "")]
     stopped = Checkpoint.load(jobs[1].run.checkpoint).progress
 

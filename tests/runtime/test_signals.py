@@ -25,14 +25,14 @@ def test_a_second_ctrl_c_does_not_wait():
 
 
 def test_a_warning_during_the_final_scoring_requeues(tmp_path, monkeypatch):
-    requeued, score_sets = [], training.score_sets
+    requeued, score_own_test = [], training.score_own_test
 
     def warned(*args, **keywords):
         assert callable(signal.getsignal(signal.SIGUSR1))
         signal.raise_signal(signal.SIGUSR1)
-        return score_sets(*args, **keywords)
+        return score_own_test(*args, **keywords)
 
     monkeypatch.setattr(signals, "requeue", requeued.append)
-    monkeypatch.setattr(training, "score_sets", warned)
+    monkeypatch.setattr(training, "score_own_test", warned)
     training.train(progress=False, env_name="mlp", train_size=8, max_epoch=1, eval_size=8, dump_path=tmp_path)
     assert requeued == [signal.SIGUSR1]

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 def test_a_format_1_model_gives_the_same_answers():
     model, then = src.load(HERE / "format-1"), json.loads((HERE / "format-1.json").read_text())
-    answers = model.predict(then["inputs"])
+    answers = model.predict(then["inputs"], raw=True)
     np.testing.assert_allclose(answers, then["answers"], rtol=0.011)  # another CPU may round a last digit the other way
     assert (answers == then["answers"]).mean() > 0.9
     log_probs = [hypotheses[0].log_prob for hypotheses in model.generate(then["inputs"])]

@@ -151,7 +151,7 @@ def test_early_stopping_and_the_files_of_a_run(tiny):
     assert [record["epoch"] for record in Run(path).read_metrics()] == [0, 1, 2]
     names = {"best-valid_numeric_beam_acc.pth", "periodic-0.pth", "periodic-2.pth", "eval.valid.0.jsonl", "result.json"}
     assert names <= {file.name for file in path.iterdir()}
-    assert torch.load(path / "checkpoint.pth", weights_only=True)["format"] == 1
+    assert torch.load(path / "checkpoint.pth", weights_only=True)["format"] == 2
     assert "torch" in json.loads((path / "config.json").read_text())["versions"]
     logged = [
         json.loads(line.split("__log__:")[1])

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...config import Config, takes
-from ...linalg import Operation, Problem, Samples
+from ...config import Config
+from ...linalg import Operation, Samples
 from ...utils import UserError
 from .encodings import Encoding, parse_encoding
 from .vocabulary import Vocabulary
@@ -60,16 +60,3 @@ class Presentation:
 
     def target_ids(self, task: str, targets: np.ndarray) -> np.ndarray:
         return self.vocabulary.target.write(targets, self.letter(task))
-
-
-def problem_of(config: Config) -> Problem:
-    """The problem, less the shapes that --max_len rules out. Limits that leave none or cut an answer are refused."""
-    problem = Problem(config.data)
-    if takes(config.run.env_name, "max_len"):
-        tokens, limit = Presentation(config, problem.operations), config.sequence.max_len
-        if limit >= 0 and (fitting := [shape for shape in problem.shapes() if tokens.length(*shape) < limit]):
-            problem.restrict(fitting)
-        if not config.source.from_files:
-            for shape in problem.shapes():
-                tokens.check_lengths(*shape)
-    return problem

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ...api.evaluation import evaluate
-from ...api.model import load
+from ...api.loading import load
 from ...api.training import train
 from ..sweep.worker import MODULE, python_path
 from . import Row, seconds
@@ -32,8 +32,9 @@ def _cases(folder: Path, quick: bool) -> Iterator[Row]:
 
     def prediction(model: str, n: int, count: int) -> Row:
         np.save(folder / "x.npy", x := np.random.default_rng(0).uniform(-5, 5, (count, n, n)))
-        words: list[object] = ["predict", f"{model}-{n}x{n}", folder / "x.npy", "--output", folder / "y.npy"]
-        return case(f"predict {words[1]}, {count}", words, lambda: load(f"{model}-{n}x{n}").predict(x))
+        words: list[object] = ["predict", f"{model}-{n}x{n}", folder / "x.npy", "--raw"]
+        words += ["--output", folder / "y.npy"]
+        return case(f"predict {words[1]}, {count}", words, lambda: load(f"{model}-{n}x{n}").predict(x, raw=True))
 
     yield prediction("exp", 3, 1)
     if quick:

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from ...api.model import Model
-from ...config import Flags, takes
+from ...config import Flags
 from ...data.datasets import Synthetic
 from ...training.updater import Updater
 from . import SIZES, Row, seconds
@@ -28,7 +28,7 @@ LARGEST_FOURIER = 10  # its weights grow with n⁴
 def _prediction(model: Model, dataset: Synthetic, count: int, beam: int, quick: bool) -> tuple[float, float]:
     samples = dataset.problem.draw(np.random.default_rng(1), count)[0]
     with writing_to_the_limit(model.network):
-        ours = seconds(lambda: model.predict(samples.inputs, beam_size=beam), quick, count)
+        ours = seconds(lambda: model.predict(samples.inputs, beam_size=beam, raw=True), quick, count)
     return ours, seconds(lambda: model.env.operations[samples.task].solve(samples.inputs), quick, count)
 
 
@@ -44,7 +44,7 @@ def _cases(env_name: str, task: str, n: int, quick: bool) -> Iterator[Row]:
     yield f"{name}: train", ours, seconds(lambda: dataset.problem.draw(rng, size), quick, size)
 
     model.network.eval()
-    for beam in (1, 10) if takes(env_name, "beam_size") else (1,):
+    for beam in (1, 10) if env.takes("beam_size") else (1,):
         many = 2 if quick else env.batch_size(env.domain.shapes[0], model.config.replace(beam_size=beam).eval)
         for label, count in ("one", 1), ("many", many):
             yield f"{name}: predict {label}, beam {beam}", *_prediction(model, dataset, count, beam, quick)

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from ...api.model import Model, build, environment
+from ...api.loading import untrained
+from ...api.model import Model
 from ...api.settings import resolve
 from ...data.datasets import Synthetic
 from ...envs.tokens.vocabulary import END
 from ...model.token_transformer import TokenTransformer
-from ...runtime.machine import Machine
 from ...utils import log
 
 
 def fresh(**flags: Any) -> tuple[Model, Synthetic]:
-    config = resolve({"seed": 0} | flags)
-    dataset, machine = Synthetic(config), Machine.choose(config.machine, config.run.env_name == "numeric")
-    env = environment(config, dataset.domain())
-    return Model(env, build(env, machine, None), machine, Path()), dataset
+    setup = resolve({"seed": 0} | flags)
+    return untrained(setup), Synthetic(setup)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import torch
 
-from ...api.model import load
+from ...api.loading import load
 from . import Row, plain, seconds
 
 FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -31,7 +31,7 @@ def _cases(name: str, n: int, count: int, quick: bool) -> Iterator[Row]:
     }
     if name == "exp":
         routes["torch matrix_exp"] = seconds(lambda: torch.linalg.matrix_exp(torch.from_numpy(x).float()), quick, count)
-    ours = seconds(lambda: model.predict(x), quick, count)
+    ours = seconds(lambda: model.predict(x, raw=True), quick, count)
     return ((f"{name} {n}×{n}, {count} at once: {route}", ours, time) for route, time in routes.items())
 
 

@@ -13,12 +13,12 @@ def _cases(n: int, quick: bool) -> Iterator[Row]:
     x = np.random.default_rng(0).normal(size=(max(50, (2**12 if quick else 2**18) // n**2), n, n))
     yield (
         f"{n}×{n}, batched",
-        seconds(lambda: model.predict(x), quick, len(x)),
+        seconds(lambda: model.predict(x, raw=True), quick, len(x)),
         seconds(lambda: np.linalg.svd(x, compute_uv=False), quick, len(x)),
     )
     yield (
         f"{n}×{n}, one at a time",
-        seconds(lambda: model.predict(x[0]), quick),
+        seconds(lambda: model.predict(x[0], raw=True), quick),
         seconds(lambda: np.linalg.svd(x[0], compute_uv=False), quick),
     )
 

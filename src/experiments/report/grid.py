@@ -9,7 +9,8 @@ from itertools import combinations, product
 from statistics import fmean
 from typing import Any, TypeVar
 
-from ...config import ENVIRONMENTS, Flags
+from ...config import Flags
+from ...envs import ENVIRONMENTS
 from ...envs.tokens.encodings import SHORT_NAMES
 from ...evaluation.summary import wilson
 from ...linalg import OPERATIONS

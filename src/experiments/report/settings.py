@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from ...config import ENVIRONMENTS, FLAGS, DataConfig, EvalConfig, Flags, pick, takes
-from ...config.defaults import recipe
+from ...config import FLAGS, DataConfig, EvalConfig, Flags, pick
 from ...config.flag import convert
 from ...config.lawt import OWN_OPERATIONS
+from ...envs import ENVIRONMENTS
 from ...envs.tokens.encodings import SHORT_NAMES, long_form
 
 LAWT = "LAWT"  # stands for the environment of a run that LAWT itself made
@@ -34,7 +34,7 @@ _IGNORED = {
 _ALWAYS_REAL = {*OWN_OPERATIONS, "matrix_exponential", "matrix_sign", "matrix_sine", "matrix_cosine"}
 _SHORT = {long: short for short, long in SHORT_NAMES.items()}
 _DEFAULTS = {
-    env: {name: spec.default for name, spec in FLAGS.items() if takes(env, name) and name not in _IGNORED}
+    env: {name: spec.default for name, spec in FLAGS.items() if ENVIRONMENTS[env].takes(name) and name not in _IGNORED}
     for env in ENVIRONMENTS
 }
 
@@ -62,7 +62,7 @@ def comparable(stored: Mapping[str, Any]) -> Flags:
 def defaults_for(flags: Flags, given: Flags | None = None) -> Flags:
     """The defaults of the run's environment, adapted to the `given` flags."""
     env = "numeric" if flags["env_name"] == LAWT else flags["env_name"]
-    return _DEFAULTS[env] | recipe(env, given or {}, spectral=True)
+    return _DEFAULTS[env] | ENVIRONMENTS[env].defaults
 
 
 def identity(flags: Flags, without: tuple[str, ...] = ()) -> frozenset[tuple[str, Any]]:
