@@ -1,36 +1,53 @@
-"""Copy finished runs' records into results/, and the 3×3 and 5×5 equivariant weights into the package.
+"""Put finished runs' records in results/records.jsonl, and the weights of the shipped models in the package.
 
 usage: python scripts/collect.py runs
+
+An experiment under that folder replaces the one of the same name in the table.
 """
 
-import shutil
 import sys
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
+from src.experiments.report.records import RECORDS, Reader, Record  # noqa: E402
+from src.experiments.words import SHORT_OPERATIONS  # noqa: E402
 from src.storage.checkpoints import Checkpoint, find_checkpoint  # noqa: E402
-from src.storage.runs import SHIPPED, Run, read_json, write_json  # noqa: E402
+from src.storage.runs import SHIPPED  # noqa: E402
+from src.utils import atomic_write  # noqa: E402
 
-SHORT = {"exponential": "exp", "logarithm": "log", "sign": "sign", "sine": "sin", "cosine": "cos"}
+TABLE = ROOT / "results" / RECORDS
 
 
-def collect(run: Run) -> None:
-    config = read_json(run.config)
-    flags = config["flags"] = config["flags"] | {"dump_path": "runs"}
-    copy = Run(ROOT / "results" / flags["exp_name"] / flags["exp_id"])
-    copy.path.mkdir(parents=True, exist_ok=True)
-    write_json(copy.config, config)
-    for file in (run.result, run.metrics):
-        shutil.copy(file, copy.path)
-    if flags["exp_name"] == "equivariant" and (n := flags["max_dimension"]) in (3, 5):
-        SHIPPED.mkdir(exist_ok=True)
-        name = f"{SHORT[flags['operation'].removeprefix('matrix_')]}-{n}x{n}.pth"
-        replace(Checkpoint.load(find_checkpoint(run.path)), flags=flags, optimizer=None).save(SHIPPED / name)
+def experiment(record: Record) -> str:
+    return str(PurePosixPath(record.run).parent)
+
+
+def shipped_name(record: Record) -> str | None:
+    flags = record.flags
+    size = flags["max_dimension"]
+    name = f"{SHORT_OPERATIONS.get(flags['operation'])}-{size}x{size}"
+    if experiment(record) == "equivariant" and size in (3, 5):
+        return name
+    if experiment(record) == "tokens-3x3" and (name, flags["output_encoding"]) == ("exp-3x3", "B1999"):
+        return f"tokens-{name}"
+    return None
+
+
+def collect(folder: Path) -> None:
+    new = [record for record in Reader(folder).records() if record.status == "finished"]
+    for record in new:
+        record.flags["dump_path"] = "runs"
+        if name := shipped_name(record):
+            checkpoint = Checkpoint.load(find_checkpoint(folder / record.run))
+            replace(checkpoint, flags=record.flags, optimizer=None).save(SHIPPED / f"{name}.pth")
+    replaced = set(map(experiment, new))
+    kept = [record for record in Reader(TABLE.parent).records() if experiment(record) not in replaced]
+    with atomic_write(TABLE) as partial:
+        partial.write_text("".join(f"{record.to_json()}\n" for record in sorted(kept + new, key=lambda r: r.run)))
 
 
 if __name__ == "__main__":
-    for result in sorted(Path(sys.argv[1]).glob("*/*/result.json")):
-        collect(Run(result.parent))
+    collect(Path(sys.argv[1]))

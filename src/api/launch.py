@@ -112,11 +112,9 @@ def _id_within_job(place: Flags, given: Flags) -> str:
             break
         changed = {name for name, _ in theirs["given"].items() ^ mine["given"].items()}
         requeued = theirs["restart"] != mine["restart"]
-        if run.result.exists():
-            is_mine = requeued and not changed
-        else:
-            is_mine = changed <= set(BUDGET if requeued else ())
-        if is_mine:
+        finished_before_requeue = run.result.exists() and requeued and not changed
+        unfinished = not run.result.exists() and changed <= set(BUDGET if requeued else ())
+        if finished_before_requeue or unfinished:
             break
     return exp_id
 

@@ -1,9 +1,28 @@
+"""`matfun sweep`: train and score a grid of runs."""
+
 import argparse
 import shlex
 from pathlib import Path
 
 from ..utils import UserError, log
 from .flags import add_flags, given_flags
+
+lazy from ..experiments.sweep.grid import expand
+lazy from ..experiments.sweep.jobs import Job, write_plans
+lazy from ..experiments.sweep.local import run_local
+lazy from ..experiments.sweep.slurm import arrays, submit
+lazy from ..experiments.sweep.status import (
+    State,
+    Status,
+    check,
+    format_plan,
+    format_summary,
+    format_table,
+    notes_once,
+    sample,
+    statuses,
+)
+lazy from ..runtime.signals import Interrupted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,33 +46,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, {"dump_path", "exp_name", "threads"})
 
 
-def run(args: argparse.Namespace) -> int:
-    from ..experiments.sweep.grid import expand
-    from ..experiments.sweep.local import run_local
-    from ..experiments.sweep.slurm import arrays, submit
-    from ..experiments.sweep.status import State, check, format_summary, format_table, statuses
-    from ..runtime.signals import Interrupted
+def _due(jobs: list[Job], found: list[Status]) -> list[Job]:
+    return [job for job, status in zip(jobs, found, strict=True) if status.due]
 
-    for name in ("seeds", "jobs"):
-        if getattr(args, name) is not None and getattr(args, name) < 1:
-            raise UserError(f"--{name} must be at least 1, not {getattr(args, name)}")
-    if args.sbatch and not args.slurm:
-        raise UserError("--sbatch needs --slurm")
-    overrides = given_flags(args)
-    jobs = expand(args.file, overrides, args.seeds)
-    found = statuses(jobs)
-    due = [job for job, status in zip(jobs, found, strict=True) if status.due]
-    if not args.status:
-        check(jobs)
-    if args.status or args.dry_run:
-        print(f"{format_table(jobs, found)}\n{format_summary(jobs, found)}")
-        for _, command, script in arrays(due if args.slurm and args.dry_run else [], args.sbatch, args.jobs):
+
+def _dry_run(args: argparse.Namespace, jobs: list[Job], found: list[Status]) -> None:
+    places = sample(jobs)
+    print(format_plan([jobs[place] for place in places], [found[place] for place in places]))
+    if len(places) < len(jobs):
+        print(f"These {len(places)} were chosen at random. The sweep checks every run before it starts any.")
+    print(format_summary(jobs, found))
+    if args.slurm:
+        for _, command, script in arrays(_due(jobs, found), args.sbatch, args.jobs):
             print(f"\n{shlex.join(command)} <<'END'\n{script}END")
-        return 0
 
-    for folder in () if "dump_path" in overrides else {Path(job.flags["dump_path"]) for job in due}:
+
+def _start(args: argparse.Namespace, jobs: list[Job], found: list[Status]) -> int:
+    check(jobs)
+    due = _due(jobs, found)
+    for folder in () if "dump_path" in args else map(Path, {job.flags["dump_path"] for job in due}):
         if folder.is_absolute() and not folder.parent.is_dir():
             raise UserError(f"{args.file} puts its runs in {folder}, which is not on this machine; give --dump_path")
+    write_plans(jobs)
     try:
         if due and args.slurm:
             submit(due, args.sbatch, args.jobs)
@@ -64,5 +78,25 @@ def run(args: argparse.Namespace) -> int:
         log.info("stopped by %s and saved; the same command resumes the sweep", stop)
         return 128 + stop.signum
     found = statuses(jobs)
-    print(f"{format_table(jobs, found)}\n" * (not args.slurm) + format_summary(jobs, found))
+    if not args.slurm:
+        print(format_table(jobs, found))
+    print(format_summary(jobs, found))
     return int(any(status.state == State.FAILED for status in found))
+
+
+def run(args: argparse.Namespace) -> int:
+    for name in ("seeds", "jobs"):
+        if getattr(args, name) is not None and getattr(args, name) < 1:
+            raise UserError(f"--{name} must be at least 1, not {getattr(args, name)}")
+    if args.sbatch and not args.slurm:
+        raise UserError("--sbatch needs --slurm")
+    with notes_once():
+        jobs = expand(args.file, given_flags(args), args.seeds)
+        found = statuses(jobs)
+        if args.status:
+            print(format_table(jobs, found), format_summary(jobs, found), sep="\n")
+        elif args.dry_run:
+            _dry_run(args, jobs, found)
+        else:
+            return _start(args, jobs, found)
+    return 0

@@ -7,6 +7,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -83,6 +84,19 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, 2**30)
 
 
+@contextmanager
+def exact_products(device: torch.device) -> Iterator[None]:
+    """Keep all the digits of float32 products within the block, even if the user has switched TF32 on."""
+    backends: Any = torch.backends
+    kinds = [backends.cuda.matmul, backends.cudnn.conv] if device.type == "cuda" else [backends.mkldnn.matmul]
+    with ExitStack() as stack:
+        for kind in kinds:
+            if kind.fp32_precision not in ("none", "ieee"):
+                stack.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
+                kind.fp32_precision = "ieee"
+        yield
+
+
 @dataclass(frozen=True)
 class Machine:
     """A choice, which changes nothing in the process until `settings` or `autocast` is entered."""
@@ -91,7 +105,7 @@ class Machine:
     precision: str
     ranks: Ranks
     threads: int = 0  # 0 leaves torch's own setting
-    exact_products: bool = True  # the model carries values, whose digits TF32 would cut
+    carries_values: bool = True  # the model's layers hold numbers whose digits TF32 would cut
 
     @classmethod
     def choose(cls, config: MachineConfig, supports_bf16: bool, ranks: Ranks | None = None) -> Machine:
@@ -113,19 +127,9 @@ class Machine:
             if self.threads:
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(self.threads)
-            for backend in self._product_backends():
-                stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
-                backend.fp32_precision = "ieee"
+            if self.carries_values:
+                stack.enter_context(exact_products(self.device))
             yield
-
-    def _product_backends(self) -> list:
-        """Those that would round the factors of a float32 product, if that matters to the model."""
-        if not self.exact_products:
-            return []
-        backends = torch.backends
-        candidates = [backends.cuda.matmul, backends.cudnn.conv] if self.device.type == "cuda" else []
-        candidates += [backends.mkldnn.matmul, backends.mkldnn.conv]  # type: ignore[attr-defined]
-        return [backend for backend in candidates if backend.fp32_precision not in ("none", "ieee")]
 
     @contextmanager
     def autocast(self) -> Iterator[None]:

@@ -12,11 +12,12 @@ from scipy import stats
 
 from src.api.settings import resolve
 from src.commands import main
-from src.experiments.report import write_report
+from src.experiments.report import Options, write_report
 from src.experiments.report.charts import charts_of
-from src.experiments.report.grid import rows_of
-from src.experiments.report.labels import Labels
-from src.experiments.report.reading import Reader
+from src.experiments.report.experiment import Experiment
+from src.experiments.report.records import Reader
+from src.experiments.sweep.grid import expand
+from src.experiments.sweep.jobs import write_plans
 
 ROOT = Path(__file__).parents[2]
 TOLERANCES = ("0.05", "0.02", "0.01", "0.005")
@@ -36,13 +37,16 @@ def add(folder, accuracy=50.0, *, score=None, stored=None, epochs=0, **flags):
         scores = {"count": 1000, "accuracy": shares, "any_in_beam": shares, "beam_size": 1}
         scores |= {"floor": dict.fromkeys(TOLERANCES, 11.0), "ceiling": dict.fromkeys(TOLERANCES, 99.0)}
         scores |= {"mse": 0.1, "mse_floor": 0.7} | frobenius(0.1)
-        facts = {"samples": 3e6, "seconds": 300, "hardware": "cpu (x86_64)", "precision": "fp32", "weights": 290_000}
+        facts = {"samples": 3e6, "seconds": 300, "hardware": "cpu (x86_64)", "weights": 290_000}
+        facts["precision"] = flags["precision"].replace("auto", "fp32")
         (folder / "result.json").write_text(json.dumps(facts | {"score": scores | (score or {})}))
     for epoch in range(epochs):
         line = {
             "epoch": epoch,
             "samples": 1000 * (epoch + 1),
-            "scores": {"valid": {"accuracy": shares, "mse": 0.5**epoch}},
+            "seconds": 60 * (epoch + 1),
+            "loss": -epoch,
+            "scores": {"valid": {"accuracy": {t: s * (epoch + 1) / epochs for t, s in shares.items()}, "mse": 0.5**epoch}},
         }
         with (folder / "metrics.jsonl").open("a") as file:
             print(json.dumps(line), file=file)
@@ -68,8 +72,7 @@ def cells(root):
 
 
 def charts(root):
-    rows = rows_of(Reader(root).records())
-    return {chart.kind: chart for chart in charts_of(rows, Labels([row.flags for row in rows]))}
+    return {chart.kind: chart for chart in charts_of(Experiment.of("x", Reader(root).records(), Options()))}
 
 
 def test_one_run_has_its_interval_bounds_and_cost(tmp_path):
@@ -78,20 +81,20 @@ def test_one_run_has_its_interval_bounds_and_cost(tmp_path):
     interval = stats.binomtest(800, 1000).proportion_ci(method="wilson")
     assert [float(line["low"]), float(line["high"])] == pytest.approx([100 * end for end in interval], abs=1e-3)
     assert [line[0:4] for line in cells(tmp_path)[1:6]] == [
-        ["1", "sign 3×3", "matrix_function† P1000", "80.00 [77.4, 82.4]"],
+        ["1", "sign 3×3", "matrix_function P1000†", "80.00 [77.4, 82.4]"],
         ["", "", "thesis, P1000", "97.52"],
         ["", "", "thesis, best encoding", "97.52"],
         ["", "", "floor", "11.00"],
         ["", "", "ceiling", "99.00"],
     ]
     assert cells(tmp_path)[-1] == ["1", "sign 3×3", "0", "290k", "3M", "1/1,000", "5.0 min"]
-    for fact in ("general, uniform in [-5, 5]", "cpu (x86_64), fp32", "29M parameters on 30M", "† A different model"):
+    for fact in ("general, uniform in [-5, 5]", "cpu (x86_64), fp32", "29M × 30M", "† A different model"):
         assert fact in page(tmp_path)
 
 
 def test_repeats_give_a_mean_and_a_range(tmp_path):
     add(tmp_path / "x/a", 60.0, seed=0)
-    add(tmp_path / "x/b", 70.0, seed=1, threads=2)
+    add(tmp_path / "x/b", 70.0, seed=1, threads=2, save_minutes=9)
     add(tmp_path / "x/c", 95.0, seed=2, encoding="float,2,1000")
     add(tmp_path / "x/d", None, seed=3)
     assert len(report(tmp_path)) == 1
@@ -105,6 +108,7 @@ def test_repeats_give_a_mean_and_a_range(tmp_path):
         ({"n_poly_layers": 0}, "n_poly_layers=0", True),
         ({"max_minutes": 2}, "max_minutes=2", True),
         ({"encoding": "FP15"}, "FP15", True),
+        ({"precision": "bf16"}, "precision=bf16", True),
         ({"stored": {"a_later_flag": 3}}, "a_later_flag=3", True),
         ({"env_name": "equivariant"}, "equivariant", False),
         ({"matrix_type": "symmetric"}, "symmetric", False),
@@ -131,32 +135,62 @@ def test_folders_are_experiments_unless_taken_together(tmp_path):
     assert [line["accuracy"] for line in report(tmp_path / "y/a")] == ["70"]
 
 
-def test_missing_and_unfinished_cells(tmp_path):
-    add(tmp_path / "x/a", operation="matrix_logarithm", complex_targets="real_part", encoding="P10")
-    add(tmp_path / "x/b", None, operation="matrix_sine", encoding="FP15")
-    assert {(line["operation"], line["encoding"]): line["status"] for line in report(tmp_path)} == {
-        ("matrix_logarithm", "P10"): "finished",
-        ("matrix_logarithm", "FP15"): "missing",
-        ("matrix_sine", "P10"): "missing",
-        ("matrix_sine", "FP15"): "unfinished",
-    }
-    assert sorted(line[3] for line in cells(tmp_path) if line[3].isalpha() and line[0].isdigit()) == [
-        "missing",
-        "missing",
-        "unfinished",
+def test_a_sweeps_record_shows_what_is_missing(tmp_path):
+    (tmp_path / "x.json").write_text(json.dumps({"dimension": [3, 5], "encoding": ["P10", "FP15"]}))
+    jobs = expand(tmp_path / "x.json", {"dump_path": str(tmp_path)})
+    write_plans(jobs)
+    add(jobs[0].path, **jobs[0].flags | {"stored": {"poly_degree": 8}})
+    add(jobs[3].path, None, **jobs[3].flags | {"stored": {"poly_degree": 8}})
+    assert [(line["size"], line["encoding"], line["status"], line["flags"]) for line in report(tmp_path)] == [
+        ("3x3", "P10", "finished", ""),
+        ("3x3", "FP15", "missing", ""),
+        ("5x5", "P10", "missing", ""),
+        ("5x5", "FP15", "unfinished", ""),
     ]
 
 
-def test_a_hole_in_a_grid_is_missing_but_a_deliberate_gap_is_not(tmp_path):
-    for index, (size, width) in enumerate(list(product((3, 5), (16, 32, 48)))[:-1]):
-        add(tmp_path / f"grid/{index}", dimension=size, max_minutes=size, poly_width=width)
-    for index, change in enumerate([{}, {"poly_width": 8}, {"batch_size": 8}, {"product_layers": False}]):
-        add(tmp_path / f"ablation/{index}", **change)
-    for index, (size, width, batch) in enumerate(product((3, 5), (16, 32), (8, 64))):
-        if (width, batch) != (32, 64):
-            add(tmp_path / f"kept_apart/{index}", dimension=size, poly_width=width, batch_size=batch)
-    (missing,) = (line for line in report(tmp_path) if line["status"] == "missing")
-    assert (missing["size"], set(missing["flags"].split())) == ("5x5", {"poly_width=48", "max_minutes=5"})
+def table(root, *words):
+    assert main(["report", str(root), "--max_plots", "0", *words]) == 0
+    lines = (root / "report-tables/x-table.tex").read_text().splitlines()
+    return [[cell.strip() for cell in line.removesuffix("\\\\").split("&")] for line in lines if "&" in line]
+
+
+def test_any_flags_lay_out_a_table(tmp_path):
+    for index, (size, encoding, seed) in enumerate(product((10, 5), ("FP15", "P10"), (0, 1))):
+        add(tmp_path / f"x/{index}", 10.0 * index, dimension=size, encoding=encoding, seed=seed)
+    layout = ["--rows", "dimension", "--columns", "encoding", "--digits", "1"]
+    assert table(tmp_path, *layout, "--spread", "deviation", "--rename", "FP15:one token") == [
+        ["dimension", "P10", "one token"],
+        [r"5$\times$5", r"\textbf{65.0 $\pm$ 7.1}", r"45.0 $\pm$ 7.1"],
+        [r"10$\times$10", r"\textbf{25.0 $\pm$ 7.1}", r"5.0 $\pm$ 7.1"],
+    ]
+    head, first, *_ = table(tmp_path, "--rows", "dimension,encoding", "--spread", "none")
+    assert head == ["dimension", "encoding", r"5\%", r"2\%", r"1\%", r"0.5\%"] and first[2] == r"\textbf{65.00}"
+    assert len(table(tmp_path, "--rows", "dimension")) == 5  # encodings are not averaged as if they were seeds
+    assert len(table(tmp_path, "--rows", "dimension,encoding", "--columns", "seed")[0]) == 4
+    assert main(["report", str(tmp_path), "--rows", "dimensoin"]) == 2
+
+
+def test_curves_have_bands_and_give_the_samples_to_an_accuracy(tmp_path):
+    add(tmp_path / "x/a", 60.0, epochs=4)
+    add(tmp_path / "x/b", 100.0, epochs=4, seed=1)
+    found = charts(tmp_path)
+    ((series,),) = found["curves-time"].panels.values()
+    assert [list(part) for part in (series.x, series.y, series.high)] == [[1, 2, 3, 4], [20, 40, 60, 80], [25, 50, 75, 100]]
+    assert list(found["loss"].panels["sign 3×3"][0].y) == [0, -1, -2, -3]
+    assert report(tmp_path, reach=45)[0]["samples_to_reach"] == "2500"
+    report(tmp_path, reach=90)
+    assert cells(tmp_path)[1][-1] == "not reached"
+
+
+@pytest.mark.parametrize("name", ["report.md", "report.tex", "report.csv"])
+def test_a_users_own_file_is_never_replaced(tmp_path, capsys, name):
+    add(tmp_path / "x/a", score={"redrawn": 66.1})
+    (tmp_path / name).write_text("mine")
+    assert main(["report", str(tmp_path)]) == 2
+    assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "mine"
+    (tmp_path / name).unlink()
+    assert report(tmp_path) == report(tmp_path) and "66.1%" in page(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +219,7 @@ def test_the_thesis_stands_only_beside_its_own_protocol(tmp_path, flags, expecte
     found = line["thesis_same_encoding"], line["thesis_best_encoding"], line["thesis_comparison"]
     assert found == (expected or ("", "", ""))
     assert ("thesis, best encoding" in page(tmp_path)) == bool(expected)
+    assert ("Padmanabhan" in page(tmp_path)) == bool(expected)
     assert ("(rough)" in page(tmp_path)) == (found[2] == "rough")
 
 
@@ -262,9 +297,9 @@ def test_lawt_logs(tmp_path):
     assert (a["accuracy"], a["samples"], a["seconds"], a["weights"]) == ("78", "600000", str(27 * 3600), "3000000")
     assert (a["distribution"], a["thesis_same_encoding"]) == ("general, uniform in [-5, 5]", "62.39")
     assert (a["scored_on"], a["thesis_model"]) == ("validation, any in beam", "same")
-    assert (b["samples"], b["thesis_best_encoding"], c["status"]) == ("600000", "", "unfinished")
+    assert (b["samples"], b["thesis_best_encoding"], c["status"]) == ("300000", "", "unfinished")
     assert cells(tmp_path)[1][2] == "LAWT B1999, validation, any in beam"
-    assert charts(tmp_path / "a")["curves"].panels["sign 3×3"][0].y == (38, 78)
+    assert list(charts(tmp_path / "a")["curves"].panels["sign 3×3"][0].y) == [38, 78]
 
 
 def test_training_size_bands(tmp_path):
@@ -276,7 +311,7 @@ def test_training_size_bands(tmp_path):
             add(tmp_path / f"x/{size}-one", score=frobenius(0.6), dimension=4, **flags)
     (kind, chart), *others = charts(tmp_path).items()
     seeds, single = chart.panels["sign"]
-    assert (kind, others, seeds.x) == ("size", [], [32, 64])
+    assert (kind, others, list(seeds.x)) == ("size", [], [32, 64])
     assert seeds.label.endswith("over seeds") and single.label.endswith("over test matrices")
     assert seeds.y == pytest.approx([stats.gmean(trials) for trials in errors.values()])
     assert seeds.high == pytest.approx([stats.gmean(trials) * stats.gstd(trials) for trials in errors.values()])
@@ -286,13 +321,13 @@ def test_training_size_bands(tmp_path):
 def add_laws(folder):
     flags = {"operation": "eigenvalues", "eigen_test_distribution": "semicircle"}
     for law, own, other in (("laplace", 10.0, 20.0), ("semicircle", 30.0, 40.0)):
-        score = {"other_sets": {"laplace": {"accuracy": {"0.05": other}}}}
+        score = {"other_sets": {"laplace": {"count": 1000, "accuracy": {"0.05": other}}}}
         add(folder / law, own, score=score, eigen_distribution=law, additional_test_distributions="laplace", **flags)
 
 
 def test_the_heat_map_is_training_law_by_test_law(tmp_path):
     add_laws(tmp_path / "x")
-    chart = charts(tmp_path)["laws"]
+    chart = charts(tmp_path)["transfer"]
     (panel,) = chart.panels.values()
     assert chart.ticks == ["laplace", "semicircle"]
     assert {series.label: series.y for series in panel} == {"laplace": [20, 10], "semicircle": [40, 30]}
@@ -301,7 +336,7 @@ def test_the_heat_map_is_training_law_by_test_law(tmp_path):
 def test_mean_squared_error_by_epoch_has_its_floor(tmp_path):
     add(tmp_path / "x/a", env_name="cnn", epochs=3)
     ((series,),) = charts(tmp_path)["mse"].panels.values()
-    assert (series.x, series.y, series.floor) == ((1, 2, 3), (1, 0.5, 0.25), 0.7)
+    assert (list(series.x), list(series.y), series.floor) == ([1, 2, 3], [1, 0.5, 0.25], 0.7)
 
 
 @pytest.fixture(scope="module")
@@ -314,15 +349,15 @@ def drawn(tmp_path_factory):
         add(root / f"mlp/{name}", env_name="mlp", train_size=32 << name)
     add(root / "cnn/a", env_name="cnn", epochs=2)
     add_laws(root / "laws")
-    write_report(root)
+    write_report(root, rows=["operation"], columns=["encoding", "tolerance"])
     return root
 
 
 def test_plots_are_linked_and_stale_ones_are_removed(drawn, tmp_path):
     links = re.findall(r"!\[.*?\]\((.*?)\)", page(drawn))
-    assert sorted(link.rsplit("-", 1)[1] for link in links) == [
-        f"{kind}.png" for kind in ("accuracy", "curves", "laws", "mse", "size")
-    ]
+    assert {link.rsplit("-", 1)[1] for link in links} == {
+        f"{kind}.png" for kind in ("accuracy", "curves", "loss", "time", "transfer", "mse", "size")
+    }
     for link in links:
         assert (drawn / link).read_bytes().startswith(b"\x89PNG")
         assert (drawn / link).with_suffix(".pdf").read_bytes().startswith(b"%PDF")
@@ -330,7 +365,7 @@ def test_plots_are_linked_and_stale_ones_are_removed(drawn, tmp_path):
     (copy / "report-figures/mine.png").touch()
     write_report(copy, max_plots=1)
     kept = sorted(path.name for path in (copy / "report-figures").iterdir())
-    assert kept == ["mine.png", "mlp-size.pdf", "mlp-size.png"] and "Plots left out: 4" in page(copy)
+    assert kept == ["mine.png", "mlp-size.pdf", "mlp-size.png"] and f"Plots left out: {len(links) - 1}" in page(copy)
     assert (copy / "report-figures/mlp-size.pdf").read_bytes() == (drawn / "report-figures/mlp-size.pdf").read_bytes()
 
 
@@ -347,13 +382,16 @@ def test_hostile_text_stays_text_in_markdown(drawn):
     html = pytest.importorskip("markdown").markdown(page(drawn), extensions=["tables"])
     tree = ElementTree.fromstring(f"<body>{html}</body>")
     assert tree.find("h2").text == "@_50% & $x^$"
-    first = tree.find("table/tbody/tr")
+    first = tree.findall("table")[1].find("tbody/tr")
     assert first[1].text.startswith(HOSTILE.replace("\n", " ")) and first[3].text.startswith("50.00")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is absent")
 def test_the_latex_compiles_with_hostile_text(drawn):
-    command = ["pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", "report.tex"]
+    fragments = "".join(rf"\input{{report-tables/{path.stem}}}\par" for path in drawn.glob("report-tables/*"))
+    document = (drawn / "report.tex").read_text(encoding="utf-8")
+    (drawn / "paper.tex").write_text(document.replace(r"\end{document}", rf"{fragments} \end{{document}}"), "utf-8")
+    command = ["pdflatex", "-no-shell-escape", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=drawn, capture_output=True, text=True, errors="replace", timeout=120)
     assert done.returncode == 0, done.stdout[-2000:]
     assert r"1 \% b \& c \textbar{} d" in (drawn / "report.tex").read_text(encoding="utf-8")

@@ -167,3 +167,22 @@ def test_a_crash_and_ctrl_c_leave_every_run_resumable(sweep_file):
     assert main([*arguments, "--seeds", "2", "--jobs", "2"]) == 0
     assert read_json(jobs[1].run.result)["samples"] > stopped["samples"] > 0
     assert not jobs[0].error.exists() and "and saved" in jobs[1].run.log.read_text()
+
+
+def test_new_scoring_flags_score_again_and_train_nothing(sweep_file):
+    grid = {"env_name": "mlp", "train_size": 32, "max_epoch": 1, "eval_size": 16}
+    assert main(["sweep", str(sweep_file(grid))]) == 0
+    (job,) = expand(sweep_file(grid | {"more_tolerance": "0.3"}))
+    weights = job.run.checkpoint.stat().st_mtime_ns
+    assert statuses([job])[0].state == State.TO_SCORE
+    assert main(["sweep", str(sweep_file(grid | {"more_tolerance": "0.3"}))]) == 0
+    assert list(read_json(job.run.result)["score"]["accuracy"]) == ["0.05", "0.3"]
+    assert job.run.checkpoint.stat().st_mtime_ns == weights
+
+
+def test_a_dry_run_shows_the_matrices_and_tolerances_that_runs_will_use(sweep_file, capsys):
+    file = sweep_file({"env_name": ["numeric", "mlp"], "operation": "matrix_sign"})
+    assert main(["sweep", str(file), "--dry_run"]) == 0
+    _, _, numeric, mlp, _ = capsys.readouterr().out.splitlines()
+    assert "5×5, symmetric, uniform in [-10, 10]" in numeric and "10% in norm d1" in numeric
+    assert "3×3, general, uniform in [-1, 1]" in mlp and "5%, 2%, 1%, 0.5%" in mlp

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from tabulate import tabulate
+import pandas as pd
+
+SIGNATURE = "Made by matfun report"  # a file without it is the user's own
 
 
 class Bold(str):
@@ -20,9 +22,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Table:
-    headers: list[str]
-    blocks: list[list[list[str]]]  # groups of lines; LaTeX leaves a gap between groups
-    wrapped: Sequence[str] = ()  # the headers of the columns that hold long text
+    name: str  # of its LaTeX fragment
+    cells: pd.DataFrame  # of text. Its index is shown if it has names, as a pivot's does.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Image:
     caption: str
 
 
-Block = Heading | Table | Image | str
+type Block = Heading | Table | Image | str
 
 # An underscore inside a word and a bracket that starts no link are plain text already.
 _MARKDOWN = re.compile(r"[\\`*|#<&$~]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])")
@@ -50,6 +51,7 @@ _LATEX = {
     '"': r"\texttt{\char34}",
     "`": r"\textasciigrave{}",
     "×": r"$\times$",
+    "±": r"$\pm$",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
     "–": "--",
@@ -63,6 +65,7 @@ _PREAMBLE = r"""\documentclass{article}
 \raggedright
 \begin{document}"""
 _LINE_CHARACTERS = 118  # of a table, in that page's footnote size
+_LONG_TEXT = 24  # a column with a longer cell may be wrapped
 
 
 def _one_line(text: str) -> str:
@@ -85,46 +88,64 @@ def _latex(text: str) -> str:
     return rf"\textbf{{{escaped}}}" if isinstance(text, Bold) else escaped
 
 
+def _escaped(table: Table, escape: Callable[[str], str]) -> pd.DataFrame:
+    """With a pivot's row labels as its first columns."""
+    cells = table.cells.astype(object).fillna("")
+    if cells.index.names[0]:
+        cells = cells.set_axis(_as_text(cells.columns), axis="columns").reset_index(col_level=-1)
+    cells = cells.astype(object).map(escape)
+    return cells.rename(columns=escape).rename_axis(columns=[None] * cells.columns.nlevels)
+
+
+def _as_text(index: pd.Index) -> pd.Index:
+    return pd.MultiIndex.from_tuples(list(index)) if index.nlevels > 1 else pd.Index(list(index))
+
+
 def _markdown_block(block: Block) -> str:
     match block:
         case Heading(text, level):
             return f"{'#' * level} {_markdown(text)}"
-        case Table(headers, blocks):
-            lines = [list(map(_markdown, line)) for lines in blocks for line in lines]
-            return tabulate(lines, list(map(_markdown, headers)), "github", disable_numparse=True)
+        case Table():
+            cells = _escaped(block, _markdown)
+            headers = [" ".join(filter(None, name)) if isinstance(name, tuple) else name for name in cells]
+            return cells.to_markdown(index=False, headers=headers, tablefmt="github", disable_numparse=True)
         case Image(stem, caption):
             return f"![Plot]({stem}.png)\n\n{_markdown(caption)}"
     return _markdown(block)
 
 
-def _latex_columns(table: Table) -> str:
-    """The long text columns share what the others leave of the line."""
-    lines = [table.headers, *(line for lines in table.blocks for line in lines)]
-    widths = {index: max(map(len, column)) + 2 for index, column in enumerate(zip(*lines, strict=True))}
-    long = {index: width for index, width in widths.items() if table.headers[index] in table.wrapped}
-    room = max(_LINE_CHARACTERS - sum(widths.values()) + sum(long.values()), 12 * len(long))
-    if sum(long.values()) <= 0.85 * room:  # letters are wider than digits
+def _wrapping_columns(table: Table) -> str:
+    """The columns of long text share what the others leave of the line."""
+    cells = _escaped(table, str)
+    headers = cells.columns.get_level_values(-1)
+    widths = [max(map(len, [header, *cells.iloc[:, place]])) + 2 for place, header in enumerate(headers)]
+    long = [width for width in widths if width > _LONG_TEXT]
+    room = max(_LINE_CHARACTERS - sum(widths) + sum(long), _LONG_TEXT * len(long))
+    if sum(long) <= 0.85 * room:  # letters are wider than digits
         return "l" * len(widths)
-    scale = room / sum(long.values()) / _LINE_CHARACTERS
-    return "".join(
-        rf">{{\raggedright\arraybackslash}}p{{{scale * long[index]:.2f}\linewidth}}" if index in long else "l"
-        for index in widths
-    )
+    scale = room / sum(long) / _LINE_CHARACTERS
+    wrapped = r">{{\raggedright\arraybackslash}}p{{{:.2f}\linewidth}}"
+    return "".join(wrapped.format(scale * width) if width in long else "l" for width in widths)
 
 
-def _latex_lines(lines: Iterable[list[str]]) -> str:
-    return "\n".join(" & ".join(map(_latex, line)) + r" \\" for line in lines)
+def _tabular(table: Table, columns: str, environment: str | None = None) -> str:
+    style = _escaped(table, _latex).style.hide()
+    return style.to_latex(hrules=True, column_format=columns, multicol_align="c", environment=environment)
+
+
+def fragment(table: Table) -> str:
+    """A bare tabular, for \\input. It needs the booktabs package."""
+    labels = table.cells.index.nlevels if table.cells.index.names[0] else 0
+    columns = "l" * labels + ("r" if labels else "l") * table.cells.shape[1]
+    return f"% {SIGNATURE}.\n{_tabular(table, columns)}"
 
 
 def _latex_block(block: Block) -> str:
     match block:
         case Heading(text, level):
             return rf"\{'sub' * (level - 1)}section*{{{_latex(text)}}}"
-        case Table(headers, blocks):
-            start = rf"{{\footnotesize\begin{{longtable}}[l]{{{_latex_columns(block)}}}"
-            body = "\n\\addlinespace\n".join(map(_latex_lines, blocks))
-            head = [r"\toprule", _latex_lines([headers]), r"\midrule\endhead"]
-            return "\n".join([start, *head, body, r"\bottomrule", r"\end{longtable}}"])
+        case Table():
+            return rf"{{\footnotesize\setlength{{\LTleft}}{{0pt}}{_tabular(block, _wrapping_columns(block), 'longtable')}}}"
         case Image(stem, caption):
             size = r"width=\linewidth,height=0.45\textheight,keepaspectratio"
             return rf"\includegraphics[{size}]{{{stem}.pdf}}\\*" + f"\n{_latex(caption)}"

@@ -1,20 +1,33 @@
 """The report: its text, its sections and its files."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
 
 from ...utils import UserError, atomic_write
-from . import spreadsheet, tables, thesis
-from .charts import KINDS, Chart, charts_of, eigenvalue_laws, law_tables
-from .document import Block, Heading, Image, latex, markdown
-from .grid import Row, grouped, rows_of
-from .labels import Labels
-from .reading import Reader
+from .. import words
+from . import tables, thesis
+from .charts import KINDS, Chart, charts_of
+from .document import SIGNATURE, Block, Heading, Image, Table, fragment, latex, markdown
+lazy from .drawing import draw
+from .experiment import Experiment
+from .options import Options
+from .pivots import pivot, transfer_table, transfers
+from .records import Reader
 from .settings import LAWT
 
-FIGURES = "report-figures"
+FIGURES, FRAGMENTS = "report-figures", "report-tables"
+SPREADS = {
+    "range": "a single run's with its [95% interval], or the mean over seeds with their (range)",
+    "deviation": "a single run's with its [95% interval], or the mean ± standard deviation over seeds",
+    "none": "the mean over seeds",
+}
 
 
 @dataclass(frozen=True)
@@ -22,113 +35,149 @@ class Report:
     files: list[Path]
     finished: int  # runs
     unfinished: int
-    missing: int  # cells
+    missing: int
     faults: list[str]  # files that could not be read
 
 
-def _legend(rows: Sequence[Row]) -> Iterator[str]:
+class _Names:
+    """File names that are safe in links and in LaTeX, and distinct on any file system."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+
+    def __call__(self, experiment: str, kind: str) -> str:
+        stem = re.sub(r"[^a-z0-9]+", "-", experiment.lower()).strip("-")[:60] or "runs"
+        names = (f"{stem}-{number}-{kind}" if number > 1 else f"{stem}-{kind}" for number in count(1))
+        name = next(name for name in names if name not in self.taken)
+        self.taken.add(name)
+        return name
+
+
+def _legend(experiments: Sequence[Experiment], options: Options) -> Iterator[str]:
     """Only what this report's rows need."""
-    envs, kinships = {row.flags["env_name"] for row in rows}, {thesis.kinship(row.flags) for row in rows}
-    compared = [row for row in rows if thesis.best_encoding(row.flags)]
+    settings = [setting for experiment in experiments for setting in experiment.settings]
+    environments = {setting["env_name"] for setting in settings}
     yield (
-        "Made by matfun report. A cell is the percentage of test matrices whose top answer is within the column's "
-        "tolerance: a single run's with its [95% interval], or the mean over seeds with their (range). Bold is the "
-        "best of the rows that took the same test. The floor is the best constant answer's score, and the ceiling "
-        "is that of an exact solver given the same rounded input."
+        f"{SIGNATURE}. A cell is the percentage of test matrices whose top answer is within the tolerance: "
+        f"{SPREADS[options.spread]}. Bold is the best of the rows that took the same test. The floor is the best "
+        "constant answer's score, and the ceiling is that of an exact solver given the same rounded input. "
+        "Time is one run's training time by the wall clock."
     )
-    yield (
-        f"The thesis is {thesis.CITATION}. Each of its runs trained {tables.count(thesis.WEIGHTS)} parameters on "
-        f"{tables.count(thesis.SAMPLES)} samples, on one GPU. Compute is a run's parameters × samples as a share of "
-        "that product, which ignores sequence length. Time is one run's training time by the wall clock."
-    )
-    if "different" in kinships:
-        yield "† A different model from the token transformer of those tables, so not a reproduction of them."
-    if "resized" in kinships:
-        yield "‡ The thesis's token transformer, but with another width, depth or number of heads."
-    if compared:
-        yield (
-            "The thesis's figures stand only beside runs with its protocol: general matrices, uniform in [-5, 5] as "
-            "its code drew them, rounded to three digits, and scored in norm d1. Its best encoding is chosen for each "
-            "cell."
-            + " Its logarithms compare only roughly, since it wrote complex values as real ones in ways that differ by "
-            "encoding." * any(thesis.is_rough(row.flags) for row in compared)
-        )
-    if LAWT in envs:
+    yield from thesis.notes([setting for setting in settings if thesis.figures(setting)])
+    if LAWT in environments:
         yield (
             "LAWT rows come from its logs. They are the last validation, not a test, and count an answer as right if "
             "any hypothesis in the beam is."
         )
-    if envs.intersection(tables.BASELINES):
+    if environments.intersection(tables.BASELINES):
         yield "Error is the mean relative Frobenius error, and MSE the mean squared error of an entry."
 
 
-def _stems(charts: Sequence[tuple[str, Chart]]) -> list[str]:
-    """File names that are safe in links and in LaTeX, and distinct on any file system."""
-    stems: list[str] = []
-    for name, chart in charts:
-        stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "runs"
-        while f"{stem}-{chart.kind}" in stems:
-            stem += f"-{len(stems)}"
-        stems.append(f"{stem}-{chart.kind}")
-    return stems
+def _chosen_layout(experiment: Experiment, names: _Names) -> Iterator[Block]:
+    options = experiment.options
+    rows = list(options.rows or ["operation"])
+    columns = list(options.columns or ["tolerance"])
+    cells = tables.cell_texts(experiment, intervals=False)
+    caption = "Accuracy (%)."
+    if "tolerance" not in (*rows, *columns):
+        if len(options.tolerance) > 1:
+            columns.append("tolerance")
+        else:
+            cells = cells[cells.index.isin(experiment.tolerances[:1], "tolerance")]
+            caption = f"Accuracy (%) within {words.percent(experiment.tolerances[0])}."
+    if not any(axis.startswith("test_") for axis in (*rows, *columns)):
+        cells = cells[cells.index.isin(experiment.rows.index[experiment.rows["own"]], "row")]
+    yield caption
+    yield Table(names(experiment.name, "table"), pivot(experiment, cells, rows, columns))
 
 
-def _draw(root: Path, charts: Sequence[tuple[str, Chart]]) -> tuple[list[tuple[str, Image]], list[Path]]:
-    images, files = [], []
-    for (name, chart), stem in zip(charts, _stems(charts), strict=True):
-        from .drawing import draw  # matplotlib takes longer to import than the tables take to make
+def _section(experiment: Experiment, names: _Names) -> Iterator[Block]:
+    yield Heading("Runs" if experiment.name == "." else experiment.name)
+    if experiment.options.axes and experiment.tolerances:
+        yield from _chosen_layout(experiment, names)
+    found = list(transfers(experiment))
+    in_transfers = experiment.rows.index.isin([row for transfer in found for row in transfer.rows])
+    rows = experiment.rows[experiment.rows["own"] | ~in_transfers]
+    yield Table(names(experiment.name, "accuracy"), tables.accuracy_table(experiment, rows))
+    yield from experiment.notes
+    shared, costs = tables.cost_table(experiment, rows)
+    yield from [shared] if shared else []
+    yield Table(names(experiment.name, "cost"), costs)
+    for transfer in found:
+        within = words.percent(experiment.tolerances[0])
+        yield f"Accuracy (%) within {within}, by {transfer.axis} in training (rows) and in the test: {transfer.title}."
+        cells = transfer_table(experiment, transfer, tables.cell_texts(experiment, intervals=False).map(str))
+        yield Table(names(experiment.name, "transfer"), cells)
 
-        (root / FIGURES).mkdir(exist_ok=True)
-        files += draw(chart, root / FIGURES / stem)
-        images.append((name, Image(f"{FIGURES}/{stem}", chart.caption)))
-    for path in (root / FIGURES).glob("*"):
-        if path not in files and re.fullmatch(rf"[a-z0-9-]+-({'|'.join(KINDS)})\.(png|pdf)", path.name):
-            path.unlink()  # drawn by an earlier report, from runs that have changed
-    return images, files
+
+def _is_ours(path: Path) -> bool:
+    start = path.read_bytes()[:2000]
+    return SIGNATURE.encode() in start or start.startswith(",".join(tables.CSV_COLUMNS[:3]).encode())
 
 
-def write_report(folder: str | Path, *, together: bool = False, max_plots: int = 20) -> Report:
-    """Write report.md, report.tex, report.csv and the plots into `folder`, from the runs under it.
+def _remove_outdated(root: Path, current: list[Path]) -> None:
+    """What an earlier report made, from runs that have since changed."""
+    figure = re.compile(rf"[a-z0-9-]+-({'|'.join(KINDS)}|laws)\.(png|pdf)")
+    figures = [path for path in (root / FIGURES).glob("*") if figure.fullmatch(path.name)]
+    for path in {*figures, *filter(_is_ours, (root / FRAGMENTS).glob("*.tex"))}.difference(current):
+        path.unlink()
 
-    The runs of each folder are one experiment, with its own tables; `together` makes them all one.
+
+def write_report(folder: str | Path, **choices: Any) -> Report:
+    """Write report.md, report.tex, report.csv, LaTeX fragments and plots into `folder`, from the runs under it.
+
+    `choices` are the flags of `matfun report`. The runs of each folder are one experiment, unless `together` is true.
     """
+    options = Options(**choices)
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise UserError(f"{folder} is not a folder")
-    if max_plots < 0:
-        raise UserError(f"--max_plots must be at least 0, not {max_plots}")
     reader = Reader(root)
     if not (records := reader.records()):
         raise UserError(f"no readable run under {folder}: a run is a folder with a config.json, or LAWT's train.log")
-    by_folder = grouped(records, lambda record: "." if together else str(PurePosixPath(record.name).parent))
-    experiments = {name: rows_of(group) for name, group in by_folder.items()}
-    labels = {name: Labels([row.flags for row in rows]) for name, rows in experiments.items()}
-    # Tables come first, so that their notes are numbered in reading order.
-    accuracies = {name: tables.accuracy_table(rows, labels[name]) for name, rows in experiments.items()}
-    charts = [(name, c) for name, rows in experiments.items() if max_plots for c in charts_of(rows, labels[name])]
-    charts.sort(key=lambda pair: KINDS.index(pair[1].kind))
-    images, files = _draw(root, charts[:max_plots])
+    by_folder = defaultdict(list)
+    for record in records:
+        by_folder["." if options.together else str(PurePosixPath(record.run).parent)].append(record)
+    experiments = [Experiment.of(name, group, options) for name, group in by_folder.items()]
 
-    every = [row for rows in experiments.values() for row in rows]
-    page: list[Block] = [Heading("Results", 1), *_legend(every)]
-    if len(charts) > max_plots:
-        page.append(f"Plots left out: {len(charts) - max_plots}. A larger --max_plots draws them.")
-    for name, rows in experiments.items():
-        page += [Heading("Runs" if name == "." else name), accuracies[name], *labels[name].notes()]
-        page += [*tables.cost_table(rows), *law_tables(eigenvalue_laws(rows, labels[name]))]
-        page += [image for owner, image in images if owner == name]
+    names = _Names()
+    charts: list[tuple[Experiment, Chart]] = []
+    if options.max_plots:
+        charts = [(experiment, chart) for experiment in experiments for chart in charts_of(experiment)]
+        charts.sort(key=lambda pair: KINDS.index(pair[1].kind))
+    page: list[Block] = [Heading("Results", 1), *_legend(experiments, options)]
+    if len(charts) > options.max_plots:
+        page.append(f"Plots left out: {len(charts) - options.max_plots}. A larger --max_plots draws them.")
+    plots = {}
+    plot_names = _Names()
+    for experiment in experiments:
+        page += _section(experiment, names)
+        for chart in (chart for owner, chart in charts[: options.max_plots] if owner is experiment):
+            stem = f"{FIGURES}/{plot_names(experiment.name, chart.kind)}"
+            plots[root / stem] = chart
+            page.append(Image(stem, chart.caption))
     if reader.faults:
         page += [Heading("Damaged files"), f"Left out, since they could not be read: {', '.join(reader.faults)}"]
-    lines = [line for name, rows in experiments.items() for line in spreadsheet.lines_of(name, rows, labels[name])]
-    texts = {root / "report.md": markdown(page), root / "report.tex": latex(page)}
-    texts[root / "report.csv"] = spreadsheet.to_csv(lines)
+
+    texts = {
+        root / "report.md": markdown(page),
+        root / "report.tex": latex(page),
+        root / "report.csv": tables.to_csv(pd.concat(map(tables.spreadsheet_lines, experiments))),
+        **{root / FRAGMENTS / f"{block.name}.tex": fragment(block) for block in page if isinstance(block, Table)},
+    }
+    files = _write(texts, plots)
+    _remove_outdated(root, files)
+    states = Counter(record.status for record in records)
+    return Report(files, states["finished"], states["unfinished"], states["missing"], reader.faults)
+
+
+def _write(texts: dict[Path, str], plots: dict[Path, Chart]) -> list[Path]:
+    for path in texts:
+        if path.exists() and not _is_ours(path):
+            raise UserError(f"{path} was not made by matfun report, which would replace it; rename or move it")
+    for path in (*texts, *plots):
+        path.parent.mkdir(exist_ok=True)
     for path, text in texts.items():
         with atomic_write(path) as partial:
             partial.write_bytes(text.encode(errors="replace"))
-    return Report(
-        [*texts, *files],
-        finished=sum(len(row.results) for row in every),
-        unfinished=sum(not (record.result or record.damaged) for record in records),
-        missing=sum(not row.records for row in every),
-        faults=reader.faults,
-    )
+    return [*texts, *(file for stem, chart in plots.items() for file in draw(chart, stem))]

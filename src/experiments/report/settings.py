@@ -1,74 +1,71 @@
 """A run's flags in the form that a report compares: two runs are repeats when these are equal."""
 
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any
+from collections.abc import Collection
 
-from ...config import FLAGS, DataConfig, EvalConfig, Flags, pick
+from ...config import ALIASES, FLAGS, Affects, Flags, affecting, overlay, pick
 from ...config.flag import convert
-from ...config.lawt import OWN_OPERATIONS
-from ...envs import ENVIRONMENTS
+from ...envs import ENVIRONMENTS, Environment
 from ...envs.tokens.encodings import SHORT_NAMES, long_form
+from .. import words
 
 LAWT = "LAWT"  # stands for the environment of a run that LAWT itself made
-ENCODINGS = ("input_encoding", "output_encoding")
-DATA_FILES = ("data", "reload_data", "eval_data")
-FILES = (*DATA_FILES, "reload_model", "reload_checkpoint", "eval_from_exp")
-TEST = ("eval_size", "eval_seed", "eval_norm")
-# These fix the test matrices and how an answer is judged. The other flags describe the model and its training.
-PROBLEM = (
-    *(spec.name for spec in fields(DataConfig)),
-    *("data_key", "data_shape", "eigen_test_distribution", *DATA_FILES, *TEST),
+SEED = "env_base_seed"
+ENCODINGS = ALIASES["encoding"]
+DATA = (*pick(FLAGS, "data"), "data", "data_key", "data_shape", "reload_data")  # these choose the matrices
+SCORING = tuple(affecting(FLAGS, Affects.TEST))
+TESTED = "test_"  # goes before the name of a DATA flag, for its value in the test
+
+# A report has these as its tolerances, its test laws and the precision that a run really used.
+_RESTATED = (
+    *("float_tolerance", "more_tolerance"),
+    *("eigen_test_distribution", "additional_test_distributions", "eval_distrib"),
+    *("fp16", "amp"),
 )
-
-_IGNORED = {
-    "dump_path",
-    "exp_name",
-    "exp_id",
-    "debug",
-    "env_base_seed",
-    "eval_distrib",
-    "compile",
-    *pick(FLAGS, "machine"),
-}
-_ALWAYS_REAL = {*OWN_OPERATIONS, "matrix_exponential", "matrix_sign", "matrix_sine", "matrix_cosine"}
 _SHORT = {long: short for short, long in SHORT_NAMES.items()}
-_DEFAULTS = {
-    env: {name: spec.default for name, spec in FLAGS.items() if ENVIRONMENTS[env].takes(name) and name not in _IGNORED}
-    for env in ENVIRONMENTS
-}
 
 
-def comparable(stored: Mapping[str, Any]) -> Flags:
-    """Drop the seed, ids, machine flags and flags that the run never read, and spell each value one way."""
-    if stored["env_name"] not in ENVIRONMENTS:
-        raise ValueError("unknown environment")
-    defaults = _DEFAULTS[stored["env_name"]]
-    flags = {name: convert(name, FLAGS[name].type, stored.get(name, default)) for name, default in defaults.items()}
-    flags |= {name: str(value) for name, value in stored.items() if name not in FLAGS}
+def environment_of(flags: Flags) -> type[Environment] | None:
+    """None if it belongs to a plug-in that is not loaded."""
+    return ENVIRONMENTS.get("numeric" if flags["env_name"] == LAWT else flags["env_name"])
+
+
+def with_defaults(given: Flags) -> Flags:
+    """The flags that a run would have, before any are fitted to its data."""
+    flags = {name: spec.default for name, spec in FLAGS.items()}
+    environment = environment_of(flags | given)
+    return overlay(flags | (environment.defaults if environment else {}), given)
+
+
+def comparable(stored: Flags, kept: Collection[str] = ()) -> Flags:
+    """The flags that affect the weights or the test, each spelled one way. The seed and others stay only if `kept`."""
+    environment = environment_of(stored)
+    flags = {name: str(value) for name, value in stored.items() if name not in FLAGS}
+    for name, spec in FLAGS.items():
+        value = convert(name, spec.type, stored.get(name, spec.default))
+        matters = spec.metadata["affects"] != Affects.NOTHING and name not in (SEED, *_RESTATED)
+        read = environment.takes(name) if environment else not spec.metadata["optional"] or value != spec.default
+        if (matters and read) or name in kept:
+            flags[name] = value
     for name in flags.keys() & ENCODINGS:
         flags[name] = _SHORT.get(long_form(flags[name]), long_form(flags[name]))
     if flags["generator"] == "normal":
         flags["generator"] = "gaussian"
-    if flags["operation"] in _ALWAYS_REAL:
-        del flags["complex_targets"]
-    law, *more = EvalConfig(**pick(stored, "eval")).eigen_laws
-    return flags | {
-        "eigen_test_distribution": law or flags["eigen_distribution"],
-        "additional_test_distributions": ";".join(more),
-    }
+    if not flags["noisy_input"]:
+        flags["sigma"] = 0.0
+    if not words.may_be_complex(flags):
+        flags["complex_targets"] = FLAGS["complex_targets"].default
+    return flags
 
 
-def defaults_for(flags: Flags, given: Flags | None = None) -> Flags:
-    """The defaults of the run's environment, adapted to the `given` flags."""
-    env = "numeric" if flags["env_name"] == LAWT else flags["env_name"]
-    return _DEFAULTS[env] | ENVIRONMENTS[env].defaults
+def with_test(trained: Flags, test: Flags) -> Flags:
+    """One setting for a model and a test of it: the scoring is the test's, and so are the `TESTED` flags."""
+    scoring = {name: test[name] for name in SCORING if name in test}
+    return trained | scoring | {TESTED + name: test[name] for name in DATA if name in test}
 
 
-def identity(flags: Flags, without: tuple[str, ...] = ()) -> frozenset[tuple[str, Any]]:
-    return frozenset(item for item in flags.items() if item[0] not in without)
+def as_tested(setting: Flags) -> Flags:
+    return setting | {name: setting[TESTED + name] for name in DATA if TESTED + name in setting}
 
 
-def protocol(flags: Flags) -> tuple[Any, ...]:
-    """Scores can be ranked when this is equal: the same test, rounded to tokens or not, by the same program."""
-    return (*map(flags.get, PROBLEM), "output_encoding" in flags, flags["env_name"] == LAWT)
+def identity(setting: Flags) -> frozenset:
+    return frozenset(setting.items())

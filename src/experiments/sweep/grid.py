@@ -3,82 +3,37 @@
 A grid maps each flag to a list of values, and stands for their product. A file holds one grid or a list of them.
 """
 
-import hashlib
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ...config import ALIASES, FLAGS, Config, Flags, normalise, pick
-from ...envs.tokens.encodings import long_form
-from ...storage.runs import Run
+from ...config import ALIASES, FLAGS, EvalConfig, Flags, normalise, pick
+from ...config.groups import RunConfig
+from ...config.plugins import absolute_plugins
 from ...utils import UserError
+from .jobs import Job, jobs_of
 
 MAX_RUNS = 100_000
-Grid = dict[str, list[Any]]
+SEED = "env_base_seed"
 
-# Where and how fast a run goes. The rest decide its id.
-_INCIDENTAL = {"dump_path", "exp_name", "device", "cpu", "metals", "threads", "num_workers", "master_port"}
-_INCIDENTAL |= {"save_minutes", "compile"}
+type Grid = dict[str, list[Any]]
+
 _REFUSED = {
     **dict.fromkeys(("exp_id", "debug"), "each run's id comes from its flags"),
     **dict.fromkeys(("eval_only", "eval_from_exp", "export_data"), "every run trains a model"),
 }
 
 
-@dataclass(frozen=True)
-class Job:
-    """One run of a sweep. `flags` are those of `train.py`, and name its folder."""
-
-    flags: Flags
-
-    @classmethod
-    def of(cls, flags: Flags) -> Job:
-        for name in filter(flags.get, _REFUSED):
-            raise UserError(f"a sweep cannot set --{name}: {_REFUSED[name]}")
-        deciding = {
-            name: long_form(value) if name.endswith("_encoding") else value
-            for name, value in flags.items()
-            if name not in _INCIDENTAL and name not in _REFUSED
-        }
-        digest = hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:12]
-        label = re.sub(r"^matrix_|\W", "", flags.get("operation", "run"))[:40]
-        job = cls(flags | {"exp_id": f"{label}-{digest}"})
-        Config.of(pick(job.flags, "run"))
-        return job
-
-    @property
-    def path(self) -> Path:
-        return Path(self.flags["dump_path"]).expanduser() / self.flags["exp_name"] / self.flags["exp_id"]
-
-    @property
-    def run(self) -> Run:
-        return Run(self.path)
-
-    @property
-    def error(self) -> Path:
-        """Why the last attempt failed, in a line, then any traceback."""
-        return self.path / "error.txt"
-
-    @property
-    def submission(self) -> Path:
-        """The SLURM task that was last given this run."""
-        return self.path / "slurm.json"
-
-    def fail(self, reason: str) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.error.write_text(f"{reason}\n", encoding="utf-8")
-
-
 def _values(name: str, given: Any) -> list[Any]:
     values = given if isinstance(given, list) else [given]
     if not values or any(value is None or isinstance(value, dict) for value in values):
         raise UserError(f"{name} needs a list of one or more numbers or strings, not {json.dumps(given)}")
-    if name in ("seed", "env_base_seed"):  # LAWT's -1 draws a seed, which could not be found again
+    if name == "plugin":
+        raise UserError("opening a sweep file never runs code, so give --plugin on the command line")
+    if name in ("seed", SEED):  # LAWT's -1 draws a seed, which could not be found again
         return [index if str(value) == "-1" else value for index, value in enumerate(values)]
     return values
 
@@ -94,19 +49,38 @@ def read_grids(path: Path) -> list[Grid]:
     return [{name: _values(name, values) for name, values in grid.items()} for grid in grids]
 
 
+def _checked(flags: Mapping[str, Any]) -> Flags:
+    """Convert the flags, and refuse those that would be wrong in any run, started or not."""
+    flags = normalise(flags)
+    for name in filter(flags.get, _REFUSED):
+        raise UserError(f"a sweep cannot set --{name}: {_REFUSED[name]}")
+    RunConfig(**pick(flags, "run"))
+    EvalConfig(**pick(flags, "eval"))
+    return {name: value for name, value in flags.items() if name not in _REFUSED}
+
+
 def _points(grid: Grid) -> Iterator[Flags]:
-    for values in product(*grid.values()):
-        yield normalise(dict(zip(grid, values, strict=True)))
+    """Each value is checked once, however many points have it."""
+    axes = [[_checked({name: value}) for value in values] for name, values in grid.items()]
+    for parts in product(*axes):
+        point: Flags = {}
+        for part in parts:
+            for name, value in part.items():
+                if point.setdefault(name, value) != value:
+                    raise UserError(f"--{name} is set twice, to {point[name]} and {value}")
+        yield point
 
 
 def expand(path: Path, overrides: Mapping[str, Any] | None = None, seeds: int | None = None) -> list[Job]:
     """The distinct runs of a sweep file, in its order. `seeds` replaces the file's seeds by 0, 1, …"""
-    fixed = normalise(overrides or {})
-    if seeds is not None and "env_base_seed" in fixed:
+    fixed = _checked(overrides or {})
+    if seeds is not None and SEED in fixed:
         raise UserError("--seeds and --seed both choose the seeds; give one")
-    if fixed.get("env_base_seed") == -1:
-        fixed["env_base_seed"] = 0
-    replaced = fixed.keys() | ({"env_base_seed"} if seeds else set())
+    if fixed.get(SEED) == -1:
+        fixed[SEED] = 0
+    if "plugin" in fixed:
+        fixed["plugin"] = absolute_plugins(fixed["plugin"])
+    replaced = fixed.keys() | ({SEED} if seeds else set())
     grids = [
         {name: values for name, values in grid.items() if not set(ALIASES.get(name, [name])) <= replaced}
         for grid in read_grids(path)
@@ -115,15 +89,10 @@ def expand(path: Path, overrides: Mapping[str, Any] | None = None, seeds: int | 
     if count > MAX_RUNS:
         raise UserError(f"{path} makes {count:,} runs, and the limit is {MAX_RUNS:,}")
 
-    defaults = {"dump_path": FLAGS["dump_path"].default, "exp_name": path.stem, "env_base_seed": 0}
-    repeats = [{"env_base_seed": seed} for seed in range(seeds)] if seeds else [{}]
-    jobs: dict[Path, Job] = {}
-    for grid in grids:
-        for point, repeat in product(_points(grid), repeats):
-            flags = point | fixed | repeat
-            job = Job.of(flags | {name: flags.get(name) or value for name, value in defaults.items()})
-            jobs.setdefault(job.path, job)
-    return list(jobs.values())
+    defaults = _checked({"dump_path": FLAGS["dump_path"].default, "exp_name": path.stem, SEED: 0})
+    repeats = [{SEED: seed} for seed in range(seeds)] if seeds else [{}]
+    points = (point | fixed | repeat for grid in grids for point in _points(grid) for repeat in repeats)
+    return jobs_of(point | {name: point.get(name) or value for name, value in defaults.items()} for point in points)
 
 
 def varying(jobs: list[Job]) -> dict[str, list[Any]]:

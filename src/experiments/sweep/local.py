@@ -1,6 +1,5 @@
 """Running a sweep on this machine, in a few long-lived processes that share its cores or GPUs."""
 
-import json
 import os
 import shutil
 import signal
@@ -9,12 +8,13 @@ import sys
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 
 from tqdm import tqdm
 
 from ...runtime.ranks import cores
 from ...runtime.signals import Interrupted, Signals, requeue
-from .grid import Job
+from .jobs import Job
 from .worker import COMMAND, python_path
 
 
@@ -35,7 +35,7 @@ class _Worker:
             self.process = subprocess.Popen(COMMAND, bufsize=0, stdin=pipe, stdout=pipe, env=self.env)
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps(job.flags).encode() + b"\n")
+            self.process.stdin.write(job.to_json().encode() + b"\n")
         return readers.submit(self.process.stdout.readline)
 
     def send(self, signum: int) -> None:
@@ -60,7 +60,7 @@ def _gpus(jobs: list[Job]) -> int:
 
 def _note_death(job: Job, status: int) -> None:
     """A worker records its own failures, but not a crash."""
-    if not job.error.exists() and not job.run.result.exists():
+    if not job.error.exists():
         job.fail(f"the process was killed by signal {-status}" if status < 0 else f"the process ended with {status}")
 
 
@@ -72,7 +72,7 @@ def run_local(jobs: list[Job], parallel: int | None = None) -> None:
     threads, gpus = max(1, *(job.flags.get("threads", 0) for job in jobs)), _gpus(jobs)
     count = min(len(jobs), parallel or gpus or max(1, cores() // threads))
     # On the CPU, threads that prepare data ahead would take another run's core.
-    waiting = deque(job if gpus else Job({"num_workers": 0} | job.flags) for job in jobs)
+    waiting = deque(job if gpus else replace(job, flags={"num_workers": 0} | job.flags) for job in jobs)
     workers = [_Worker(slot, threads) for slot in range(count)]
     idle = list(workers)
     active: dict[Future[bytes], tuple[_Worker, Job]] = {}

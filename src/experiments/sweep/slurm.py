@@ -1,6 +1,5 @@
 """Running a sweep as SLURM job arrays, one task a run."""
 
-import json
 import re
 import shlex
 import shutil
@@ -8,9 +7,9 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...storage.runs import read_json, write_json
+from ...storage.runs import write_json
 from ...utils import UserError, log
-from .grid import Job
+from .jobs import Job
 from .worker import COMMAND, python_path
 
 ARRAY_SIZE = 1000  # SLURM's default MaxArraySize allows indices up to 1000
@@ -31,18 +30,16 @@ def _call(command: Sequence[str], script: str = "") -> str:
     if not shutil.which(command[0]):
         raise UserError(f"there is no {command[0]} on this machine; use --slurm on a cluster's login node")
     done = subprocess.run(command, input=script, capture_output=True, text=True)
-    if done.returncode:
-        raise UserError(f"{command[0]} failed: {'; '.join(done.stderr.splitlines())}")
+    if done.returncode:  # no UserError, which would pass for the fault of one run
+        raise OSError(f"{command[0]} failed: {'; '.join(done.stderr.splitlines())}")
     return done.stdout
 
 
-def queued(jobs: list[Job]) -> dict[Path, str]:
-    """The unfinished runs that SLURM still holds, each with its task's id."""
-    submitted = [job for job in jobs if job.submission.exists() and not job.run.result.exists()]
-    if not submitted or not shutil.which("squeue"):  # a copy of the runs, away from their cluster
-        return {}
-    held = set(_call(["squeue", "--noheader", "--all", "--array", "--format=%i"]).split())
-    return {job.path: task for job in submitted if (task := read_json(job.submission)["task"]) in held}
+def held_tasks() -> set[str]:
+    """The tasks that SLURM has yet to finish."""
+    if not shutil.which("squeue"):  # a copy of the runs, away from their cluster
+        return set()
+    return set(_call(["squeue", "--noheader", "--all", "--array", "--format=%i"]).split())
 
 
 def arrays(jobs: list[Job], options: Sequence[str], parallel: int | None) -> Iterator[tuple[list[Job], list[str], str]]:
@@ -56,7 +53,7 @@ def arrays(jobs: list[Job], options: Sequence[str], parallel: int | None) -> Ite
         array = f"0-{len(part) - 1}" + (f"%{parallel}" if parallel else "")
         command = ["sbatch", "--parsable", f"--job-name={part[0].path.parent.name}", f"--output={output}"]
         script = _SCRIPT.format(
-            runs="\n".join(shlex.quote(json.dumps(job.flags)) for job in part),
+            runs="\n".join(shlex.quote(job.to_json()) for job in part),
             path=shlex.quote(python_path()),
             command=shlex.join(COMMAND),
         )

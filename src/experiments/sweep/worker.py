@@ -1,7 +1,7 @@
 """The process that trains a sweep's runs. It imports torch once, however many runs it is given.
 
 With an argument it trains that run, as a SLURM task. Otherwise it reads one run a line, and answers each with a line.
-A run is its flags as a JSON object.
+A run is a `Job` as a JSON object.
 """
 
 import json
@@ -15,9 +15,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from ...config import pick
 from ...runtime.signals import Interrupted
 from ...utils import UserError, log
-from .grid import Job
+from .jobs import Job
+
+lazy from ...api.evaluation import evaluate
+lazy from ...api.training import run_training
 
 MODULE = f"{__package__}.worker"
 # -P keeps the current folder, which may have a `src` of its own, off the path.
@@ -32,12 +36,12 @@ def python_path() -> str:
 
 
 def attempt(job: Job, verbose: bool) -> bool:
-    """Train or resume a run, and say whether it finished. The reason for a failure is left in its folder."""
-    from ...api.training import run_training
-
+    """Train, resume or score a run, and say whether it finished. The reason for a failure is left in its folder."""
     job.error.unlink(missing_ok=True)
     try:
         run_training(job.flags, show_progress=verbose)
+        for test in job.tests_due():
+            evaluate(job.path, save=True, **pick(job.flags, "machine") | test)
     except Exception as error:
         reason = str(error) if isinstance(error, UserError) else f"{error!r}\n{traceback.format_exc()}"
         if verbose:
@@ -56,12 +60,12 @@ def main() -> int:
             logging.basicConfig(format="%(message)s")
             logging.root.handlers[0].setLevel(logging.INFO)
             log.setLevel(logging.INFO)
-            return 0 if attempt(Job(json.loads(sys.argv[1])), verbose=True) else 2
+            return 0 if attempt(Job(**json.loads(sys.argv[1])), verbose=True) else 2
         answers = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that a library's print is not taken for an answer
         for line in sys.stdin:
-            job = Job(json.loads(line))
-            taken = job.run.running or job.run.result.exists()  # by another sweep, since this one looked
+            job = Job(**json.loads(line))
+            taken = job.run.running  # by another sweep, since this one looked
             if not taken and not attempt(job, verbose=False):
                 return 2  # a failure may have left the device unusable, so the next run gets a new process
             os.write(answers, b"\n")
