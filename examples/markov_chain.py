@@ -1,34 +1,22 @@
-"""Transition probabilities of three-state Markov chains: P(t) = exp(tQ).
-
-A model is trained on the chains' own rate matrices, then asked about one that it has not seen.
-"""
-
-import tempfile
+"""Transition probabilities of Markov chains, P(t) = exp(tQ), from a surrogate that is fitted to their rate matrices."""
 
 import matfun
 import numpy as np
 
-
-def rate_matrices(rng, count):
-    """Jump rates in [0, 2] off the diagonal, and rows that sum to zero."""
-    rates = rng.uniform(0, 2, (count, 3, 3)) * (1 - np.eye(3))
-    return rates - np.eye(3) * rates.sum(2, keepdims=True)
-
-
 rng = np.random.default_rng(0)
-with tempfile.TemporaryDirectory() as folder:
-    model = matfun.train(
-        env_name="equivariant",
-        operation="matrix_exponential",
-        data=rate_matrices(rng, 5000) * rng.uniform(0, 1, (5000, 1, 1)),
-        epoch_size=40_000,
-        max_epoch=1,
-        batch_size=128,
-        dump_path=folder,
-        progress=False,
-    )
 
-q = np.array([[-1.0, 0.7, 0.3], [0.2, -0.5, 0.3], [1.1, 0.4, -1.5]])
-learned, exact = model.predict(0.8 * q), matfun.compute(0.8 * q, "matrix_exponential")
-print("P(0.8), learned:", learned.round(3), "exact:", exact.round(3), sep="\n")
-assert np.abs(learned - exact).max() < 0.02
+
+def rate_matrices(count, states):
+    """Jump rates off the diagonal, and rows that sum to zero. Each chain is followed for a time t in [0, 1]."""
+    rates = rng.uniform(0, 4 / states, (count, states, states)) * (1 - np.eye(states))
+    generators = rates - np.eye(states) * rates.sum(2, keepdims=True)
+    return generators * rng.uniform(0, 1, (count, 1, 1))
+
+
+exp = matfun.fit_surrogate("matrix_exponential", data=rate_matrices(2000, 4), tolerance=1e-4, progress=False)
+print(exp)
+
+chains = rate_matrices(1000, 20)  # the same weights serve more states
+error = np.abs(exp(chains) - matfun.compute(chains, "matrix_exponential")).max()
+print(f"largest difference from the exact probabilities: {error:.1e}")
+assert error < 1e-4

@@ -22,6 +22,7 @@ TINY_POLYNOMIAL = {"poly_width": 16, "n_poly_layers": 1}
 TINY = {
     "matrix_function": TINY_TRANSFORMER | TINY_POLYNOMIAL,
     "numeric": TINY_TRANSFORMER,
+    "tokens": TINY_TRANSFORMER,
     "equivariant": TINY_POLYNOMIAL,
     "mlp": {"train_size": 32},
     "fourier": {"train_size": 32},

@@ -59,7 +59,7 @@ def open_model(name: str | Path, machine_flags: Flags, ranks: Ranks | None = Non
     supports_bf16 = setup.environment.supports_bf16 and not checkpoint.from_lawt  # LAWT scores in float32
     machine = Machine.choose(setup.config.machine, supports_bf16, ranks)
     env = setup.build(domain)
-    network = build_network(env, machine, checkpoint).eval()
+    network = env.for_inference(build_network(env, machine, checkpoint)).eval()
     return Model(env, network, machine, path, TrainingSet(checkpoint, setup))
 
 

@@ -43,7 +43,7 @@ def prepare(launch: Launch, ranks: Ranks) -> Trainer:
     require_room_for_weights(env, machine)
     network = build_network(env, machine, start.checkpoint)
     machine = machine.fitted_to(env.work(network, env.config.train.batch_size))
-    announce(Model(env, network, machine, run.path), dataset)
+    announce(Model(env, env.for_inference(network), machine, run.path), dataset)
 
     trained_on = np.union1d(digests_of(dataset.own_matrices()), _trained_on_before(start, setup))
     source = dataset.training(env, _lanes(env, ranks))

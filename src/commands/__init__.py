@@ -19,10 +19,13 @@ COMMANDS = {
     "train": "Train a model, or resume a run, and print its accuracy table.",
     "evaluate": "Score a run, a checkpoint or a shipped model.",
     "predict": "Apply a model to the matrices in a file.",
+    "inspect": "Draw a transformer's attention maps, or its embeddings of numbers.",
+    "export": "Write a token transformer as a checkpoint in LAWT's own format.",
     "compute": "Apply the reference solver to the matrices in a file.",
     "sweep": "Run a grid of experiments, here or on SLURM.",
     "report": "Make tables and plots from the runs under a folder.",
     "bench": "Time each path against its baseline.",
+    "surrogate": "Fit, apply and export a fast network of matrix products, with a known error.",
     "relu-exp": "Build a ReLU network for the matrix exponential, sine or cosine.",
     "bilinear": "Search for, prove and use fast matrix multiplication schemes.",
 }

@@ -5,6 +5,7 @@ from tabulate import tabulate
 
 from ..experiments.bench import SUITES, measure
 from ..utils import UserError, log
+lazy from ..runtime.machine import keep_freed_memory
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if unknown := [suite for suite in args.suites if suite not in SUITES]:
         raise UserError(f"there is no suite {unknown[0]}; choose from {', '.join(SUITES)}")
+    keep_freed_memory()  # as training and the commands do; it serves the baselines too
     for suite in args.suites or SUITES:
         log.info("%s: %s", suite, SUITES[suite])
         rows = [(case, 1 / ours, 1 / baseline, baseline / ours) for case, ours, baseline in measure(suite, args.quick)]

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ..storage.matrices import write_results
-from ..utils import UserError
+from ..utils import UserError, guard_outputs
 from .files import READ_FLAGS, add_file_arguments, open_input
 
 
@@ -43,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
     from ..relu_exp.report import table
 
     _check_flags(args)
+    guard_outputs([args.output, args.plot], [args.input])
     plan = relu_exp.plan(args.n, args.bound, args.eps, function=args.function, recursive=args.recursive)
     check_sampling(args.n, args.samples, args.seed)
     if args.input:

@@ -2,8 +2,8 @@
 
 import argparse
 
-lazy from ..experiments.report import write_report
 from ..utils import log
+lazy from ..experiments.report import write_report
 
 OPTIONS = ("rows", "columns", "tolerance", "spread", "digits", "reach", "together", "max_plots")
 
@@ -20,7 +20,9 @@ def _names(text: str) -> list[str]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Writes report.md, .tex and .csv, report-tables/ and report-figures/ into DIR, and prints their paths."
+    parser.epilog = (
+        "Writes report.md, .tex and .csv, report-tables/ and report-figures/ into DIR, and prints their paths."
+    )
     parser.argument_default = argparse.SUPPRESS
     add = parser.add_argument
     add("folder", metavar="DIR", help="searched at any depth for runs, LAWT's included")

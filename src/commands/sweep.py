@@ -6,7 +6,6 @@ from pathlib import Path
 
 from ..utils import UserError, log
 from .flags import add_flags, given_flags
-
 lazy from ..experiments.sweep.grid import expand
 lazy from ..experiments.sweep.jobs import Job, write_plans
 lazy from ..experiments.sweep.local import run_local

@@ -17,6 +17,7 @@ from .groups import (
     SourceConfig,
     TrainConfig,
 )
+from .guidance import GuidanceConfig
 
 __all__ = ["Affects", "Config", "DataConfig", "EvalConfig", "Flags", "MachineConfig", "normalise"]
 
@@ -30,6 +31,7 @@ class Config:
     source: SourceConfig
     sequence: SequenceConfig
     model: ModelConfig
+    guidance: GuidanceConfig
     train: TrainConfig
     eval: EvalConfig
     machine: MachineConfig

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import FLAGS, Flags, normalise
+from ..utils import UserError
+from . import FLAGS, Flags, normalise, pick
 
 LAWT_DEFAULTS: Flags = {
     "operation": "invert_matrix",
@@ -45,12 +46,36 @@ OWN_OPERATIONS = (
 )
 
 
+# What a LAWT checkpoint must say for its model to be built and tested again. It has the other groups' flags too.
+_OWN_FLAGS = (
+    *("enc_emb_dim", "dec_emb_dim", "n_enc_layers", "n_dec_layers", "n_enc_heads", "n_dec_heads"),
+    *("dropout", "attention_dropout", "share_inout_emb", "sinusoidal_embeddings"),
+    *("exp_name", "exp_id", "env_base_seed", "batch_size", "epoch_size", "max_epoch", "clip_grad_norm"),
+)
+
+
+def params_for_checkpoint(flags: Flags) -> dict[str, Any]:
+    """The reverse of `flags_of_checkpoint`. Flags that LAWT lacks are kept, and it passes over them."""
+    if flags["generator"] == "truncated_gaussian":
+        raise UserError("LAWT has no --generator truncated_gaussian, so its checkpoint could not describe this model")
+    params = {name: flags[name] for name in _OWN_FLAGS} | pick(flags, "data", "sequence", "eval")
+    return params | {
+        "env_name": "numeric",
+        "tasks": ["numeric"],
+        "generator": "uniform" if flags["generator"] == "uniform" else "normal",
+        "optimizer": LAWT_DEFAULTS["optimizer"] if flags["optimizer"].startswith("matrix") else flags["optimizer"],
+        "batch_size_eval": flags["batch_size_eval"] or LAWT_DEFAULTS["batch_size_eval"],
+        "eigen_test_distribution": flags["eigen_test_distribution"] or flags["eigen_distribution"].split(",")[0],
+    }
+
+
 def flags_of_checkpoint(params: Mapping[str, Any]) -> Flags:
     """Our flags for the model and the data that a LAWT checkpoint really had."""
     flags = LAWT_DEFAULTS | normalise({name: value for name, value in params.items() if name in FLAGS})
     # Its `gaussian` draws uniform entries, and its logarithms were never redrawn.
     flags["generator"] = "gaussian" if flags.get("generator") == "normal" else "uniform"
-    flags["complex_targets"] = "real_part" if flags["operation"] == "matrix_logarithm" else "ask"
+    if "complex_targets" not in params:
+        flags["complex_targets"] = "real_part" if flags["operation"] == "matrix_logarithm" else "ask"
     flags.setdefault("matrix_type", "general")
     # An input floatsymbol takes its precision from the output encoding.
     if flags.get("input_encoding", "").startswith("floatsymbol"):

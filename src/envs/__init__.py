@@ -7,6 +7,7 @@ from .base import Batch, Environment, Hypotheses
 from .cnn import CnnEnvironment
 from .equivariant import EquivariantEnvironment
 from .fourier import FourierEnvironment
+from .guided import GuidedEnvironment
 from .matrix_function import NumberEnvironment
 from .mlp import MlpEnvironment
 from .numeric import NumericEnvironment
@@ -25,6 +26,7 @@ __all__ = [
 ]
 
 register_environment(NumberEnvironment)
+register_environment(GuidedEnvironment)
 register_environment(NumericEnvironment)
 register_environment(EquivariantEnvironment)
 register_environment(MlpEnvironment)

@@ -120,6 +120,10 @@ class Environment(ABC):
     ) -> Hypotheses:
         """Answer `inputs` (B, r, c). `targets` are only scored for their likelihood, never used to choose."""
 
+    def for_inference(self, model: nn.Module) -> nn.Module:
+        """The model that `decode` takes, where training holds it in another form."""
+        return model
+
     def output_shape(self, shape: Shape) -> tuple[int, int]:
         task, rows, columns = shape
         return self.operations[task].output_shape(rows, columns)
@@ -159,7 +163,9 @@ class Environment(ABC):
 
     def work(self, model: nn.Module, count: int) -> int:
         """The multiplications in answering `count` matrices, roughly."""
-        return count * self.weight_count(model) * max(map(self.positions, self.domain.shapes))
+        layers = (module for module in model.modules() if not isinstance(module, nn.Embedding))
+        weights = sum(parameter.numel() for layer in layers for parameter in layer.parameters(recurse=False))
+        return count * weights * max(map(self.positions, self.domain.shapes))
 
     def log_error(self, estimate: Tensor, targets: Tensor, shape: Shape) -> Tensor:
         """The mean of log(relative L1 error + a floor): it rewards every further digit, and forgives hopeless cases.

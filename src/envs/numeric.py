@@ -23,7 +23,9 @@ SLACK = 8  # tokens past the longest right answer, for mantissas with too many d
 
 class _Stepper:
     def __init__(self, decoder: Stack, sources: list[KeysValues], mask: Tensor | None, steps: int) -> None:
-        self.decoder, self.sources, self.mask = decoder, sources, mask
+        self.decoder = decoder
+        self.sources = sources
+        self.mask = mask
         self.caches = [Cache(steps) for _ in sources]
 
     def step(self, previous: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -60,44 +62,60 @@ class TokenEnvironment(SequenceEnvironment):
         return self.tokens.accept(samples)  # no value is ever held in float32
 
     def build(self) -> nn.Module:
-        m, words = self.config.model, len(self.tokens.vocabulary.words)
-        shared = m.dropout, m.attention_dropout, m.sinusoidal_embeddings
-        encoder = Stack(words, m.enc_emb_dim, m.n_enc_layers, m.n_enc_heads, *shared)
-        decoder = Stack(words, m.dec_emb_dim, m.n_dec_layers, m.n_dec_heads, *shared, m.enc_emb_dim)
-        return TokenTransformer(encoder, decoder, m.share_inout_emb)
+        model = self.config.model
+        words = len(self.tokens.vocabulary.words)
+        shared = model.dropout, model.attention_dropout, model.sinusoidal_embeddings
+        encoder = Stack(words, model.enc_emb_dim, model.n_enc_layers, model.n_enc_heads, *shared)
+        decoder = Stack(words, model.dec_emb_dim, model.n_dec_layers, model.n_dec_heads, *shared, model.enc_emb_dim)
+        return TokenTransformer(encoder, decoder, model.share_inout_emb)
 
     def _inputs(self, task: str, inputs: np.ndarray) -> Tensor:
         return torch.from_numpy(np.pad(self.tokens.input_ids(task, inputs), ((0, 0), (1, 0)), constant_values=END))
 
+    def weight_count(self, model: nn.Module) -> int:
+        """Less the positions that no sequence reaches."""
+        assert isinstance(model, TokenTransformer)
+        reached = max(self.tokens.length(*shape) for shape in self.domain.shapes) + 2
+        tables = (model.encoder.position_embeddings, model.decoder.position_embeddings)
+        return super().weight_count(model) - sum(table.weight[reached:].numel() for table in tables)
+
+    def _targets(self, task: str, targets: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.tokens.target_ids(task, targets))
+
     def encode(self, samples: Samples) -> Batch:
-        targets = torch.from_numpy(self.tokens.target_ids(samples.task, samples.targets))
-        return Batch(shape_of(samples.task, samples.inputs), (self._inputs(samples.task, samples.inputs), targets))
+        tensors = self._inputs(samples.task, samples.inputs), self._targets(samples.task, samples.targets)
+        return Batch(shape_of(samples.task, samples.inputs), tensors)
+
+    def _mask(self, inputs: Tensor) -> Tensor | None:
+        """Of the real tokens. Attention is faster with none, and only a ragged encoding needs one."""
+        return (inputs != PAD)[:, None, None] if self.tokens.source.ragged else None
 
     def _read(self, model: nn.Module, inputs: Tensor) -> tuple[list[KeysValues], Tensor | None]:
         assert isinstance(model, TokenTransformer)
-        # Only a mantissa of several digits can be shorter than another, and attention is faster with no mask.
-        mask = (inputs != PAD)[:, None, None] if self.tokens.source.width > 3 else None
+        mask = self._mask(inputs)
         return model.encode(inputs, mask), mask
 
-    def _surprise(self, model: nn.Module, sources: list[KeysValues], mask: Tensor | None, targets: Tensor) -> Tensor:
+    def _log_probs(self, model: nn.Module, sources: list[KeysValues], mask: Tensor | None, targets: Tensor) -> Tensor:
         assert isinstance(model, TokenTransformer)
         hidden = model.decoder(F.pad(targets[:, :-1], (1, 0), value=END), mask, sources)
-        nats = -log_prob(model.decoder.proj, hidden.flatten(0, 1), targets.flatten()).view(targets.shape)
-        return (nats * (targets != PAD)).sum(1)
+        by_token = log_prob(model.decoder.proj, hidden.flatten(0, 1), targets.flatten()).view(targets.shape)
+        return (by_token * (targets != PAD)).sum(1)
 
     def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
         inputs, targets = batch.tensors
-        return self._surprise(model, *self._read(model, inputs), targets).sum() / (targets != PAD).sum()
+        return -self._log_probs(model, *self._read(model, inputs), targets).sum() / (targets != PAD).sum()
 
     def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
-        inputs, targets = self.encode(samples).to(device_of(model)).tensors
-        return -self._surprise(model, *self._read(model, inputs), targets).cpu().numpy()
+        inputs = self._inputs(samples.task, samples.inputs).to(device_of(model))
+        targets = self._targets(samples.task, samples.targets).to(inputs.device)
+        return self._log_probs(model, *self._read(model, inputs), targets).cpu().numpy()
 
     def decode(
         self, model: nn.Module, task: str, inputs: np.ndarray, search: EvalConfig, targets: np.ndarray | None = None
     ) -> Hypotheses:
         assert isinstance(model, TokenTransformer)
-        device, answer = device_of(model), self.output_shape(shape_of(task, inputs))
+        device = device_of(model)
+        answer = self.output_shape(shape_of(task, inputs))
         sources, mask = self._read(model, self._inputs(task, inputs).to(device))
         limit = self.config.sequence.max_output_len
         steps = min(self.tokens.longest(self.tokens.target, answer) + SLACK, limit - 1 if limit > 0 else POSITIONS)
@@ -114,8 +132,7 @@ class TokenEnvironment(SequenceEnvironment):
         values = self.tokens.vocabulary.target.read(ids.reshape(-1, ids.shape[2]), answer, self.tokens.letter(task))
         log_probs = None
         if targets is not None:
-            wanted = torch.from_numpy(self.tokens.target_ids(task, targets)).to(device)
-            log_probs = -self._surprise(model, sources, mask, wanted).cpu().numpy()
+            log_probs = self._log_probs(model, sources, mask, self._targets(task, targets).to(device)).cpu().numpy()
         return Hypotheses(values.reshape(*ids.shape[:2], *answer), log_probs, ids)
 
 

@@ -3,19 +3,16 @@
 Everything here takes O(n³) time and O(n²) memory.
 """
 
-import threading
-import warnings
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 lazy import scipy.linalg as sla
 lazy from scipy.sparse.csgraph import connected_components
 
+from . import triangular
 from .batch import EPS, Array, round_off
 
 ON_THE_WAY = 0.382  # the golden section: a share of a distance at which no other eigenvalue is likely to lie
-_WARNINGS = threading.Lock()  # catch_warnings changes global state
 
 
 class Schur:
@@ -116,8 +113,8 @@ def log(form: Schur) -> Array:
     if form.could_be(0, z).any():
         return np.full(form.t.shape, np.nan)
     if turn := _turn(form, z):
-        return form.assemble([_quietly(sla.logm, form.t * np.exp(-1j * turn)) + 1j * turn * np.eye(len(z))], real=False)
-    return form.assemble([_quietly(sla.logm, form.t)], real=True)
+        return form.assemble([triangular.log(form.t * np.exp(-1j * turn)) + 1j * turn * np.eye(len(z))], real=False)
+    return form.assemble([triangular.log(form.t)], real=True)
 
 
 def power(form: Schur, p: float) -> Array:
@@ -133,11 +130,10 @@ def power(form: Schur, p: float) -> Array:
         if p < 0 or np.abs(np.linalg.matrix_power(nilpotent, int(np.ceil(p)))).max() > tolerance:
             return np.full(form.t.shape, np.nan)
     head = form.t[:rank, :rank]
-    root = sla.sqrtm if p == 0.5 else lambda t: sla.fractional_matrix_power(t, p)
     if turn := _turn(form, z[regular]):
-        head = _quietly(root, head * np.exp(-1j * turn)) * np.exp(1j * turn * p)
+        head = triangular.power(head * np.exp(-1j * turn), p) * np.exp(1j * turn * p)
     elif rank:
-        head = _quietly(root, head)
+        head = triangular.power(head, p)
     return form.assemble([head, np.zeros((nullity, nullity))], real=not turn)
 
 
@@ -202,12 +198,3 @@ def _parlett(t: Array, blocks: list[Array]) -> Array:
     right = first @ t[:k, k:] - t[:k, k:] @ second
     corner, scale, _ = sla.get_lapack_funcs("trsyl", [t, right])(t[:k, :k], t[k:, k:], right, isgn=-1)
     return np.block([[first, corner / scale], [np.zeros(corner.shape[::-1]), second]])
-
-
-def _quietly(function: Callable[[Array], Array], t: Array) -> Array:
-    """SciPy warns of small eigenvalues, which `could_be` has already judged, and raises on overflow."""
-    with _WARNINGS, warnings.catch_warnings(action="ignore"):
-        try:
-            return function(t)
-        except ValueError:
-            return np.full_like(t, np.inf)

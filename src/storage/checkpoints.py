@@ -116,6 +116,15 @@ def _read(path: Path) -> Any:
         raise Damaged(f"{path} is damaged or not a checkpoint ({cause}){_remedy(path)}") from None
 
 
+def save_for_lawt(path: Path, params: dict[str, Any], encoder: torch.nn.Module, decoder: torch.nn.Module) -> None:
+    """As LAWT saves a model with no optimiser."""
+    parts = {"encoder": encoder, "decoder": decoder}
+    content: dict[str, Any] = {name: {k: v.cpu() for k, v in part.state_dict().items()} for name, part in parts.items()}
+    content |= {"params": params, "epoch": 0, "n_total_iter": 0, "best_metrics": {}, "best_stopping_criterion": None}
+    with atomic_write(path) as partial, partial.open("wb") as file:
+        torch.save(content, file)
+
+
 def _from_lawt(content: dict[str, Any]) -> Checkpoint:
     weights = {
         f"{part}.{name.removeprefix('module.')}": tensor

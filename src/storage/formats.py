@@ -47,11 +47,17 @@ def _npy_stream(file: IO[bytes], options: ReadOptions, whole: Callable[[], np.nd
         yield np.frombuffer(data, dtype).reshape(piece)
 
 
-def _count_first(array: np.ndarray, shape: tuple[int, int] | None) -> np.ndarray:
-    """A MATLAB stack has its count last, unless it came from NumPy, as --shape can say."""
-    if array.ndim == 3 and (shape != array.shape[1:] or shape == array.shape[:2]):
-        return np.moveaxis(array, 2, 0)
-    return array
+def _count_first(array: np.ndarray, shape: tuple[int, int] | None, name: str) -> np.ndarray:
+    """A MATLAB stack has its count last, unless it came from NumPy, as --shape can say. Our own is named result."""
+    if array.ndim != 3:
+        return array
+    first, middle, last = array.shape
+    if shape is None and first != middle == last and name != "result":
+        raise UserError(
+            f"{name} may be {first} matrices of {middle}×{last} or, as MATLAB counts, {last} of {first}×{middle}: "
+            f"give --shape {middle},{last} or --shape {first},{middle}"
+        )
+    return array if shape == (middle, last) != (first, middle) else np.moveaxis(array, 2, 0)
 
 
 def read_npy(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
@@ -75,29 +81,36 @@ def read_npz(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
 
 def read_mat(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     try:
-        classes = {name: kind for name, _, kind in scipy.io.whosmat(str(path), appendmat=False)}
         stored = scipy.io.loadmat(str(path), appendmat=False, spmatrix=False)
     except NotImplementedError:
         raise UserError("MATLAB's -v7.3 format is not supported: save it with -v7") from None
     except (scipy.io.matlab.MatReadError, ValueError, IndexError) as error:
         raise UserError(f"it is damaged, or not in a format of MATLAB's ({error}): save it with -v7") from None
-    variables = dict(_mat_variables({name: x for name, x in stored.items() if name in classes}))
+    variables = dict(_mat_variables({name: x for name, x in stored.items() if not name.startswith("__")}))
     # A cell array counts as a stack whatever its own shape.
     name = choose({n: (2, 2) if x.dtype == object else x.shape for n, x in variables.items()}, options.key)
     value = dense(variables[name])
     if value.dtype == object:
         yield from map(dense, value.ravel(order="F"))
         return
-    if value.dtype.kind in "iu":  # MATLAB packs whole doubles and logicals into small integers
-        value = value.astype({"double": float, "logical": bool}.get(classes.get(name, ""), value.dtype), copy=False)
-    yield _count_first(value, options.shape)
+    if options.exact and value.dtype.kind in "iu" and name in stored:
+        # MATLAB packs whole doubles and logicals into small integers. Only this way of loading tells them apart.
+        value = dense(scipy.io.loadmat(str(path), variable_names=[name], mat_dtype=True, spmatrix=False)[name])
+    yield _count_first(value, options.shape, name)
+
+
+def _is_numeric(value: Any) -> bool:
+    return hasattr(value, "dtype") and value.dtype.kind in "biufc"
 
 
 def _mat_variables(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The numeric arrays and cell arrays of them. SciPy gives handles and objects as subclasses of ndarray."""
     for name, value in fields.items():
+        if type(value) is not np.ndarray and not scipy.sparse.issparse(value):
+            continue
         if value.dtype.names and value.size == 1:
             yield from _mat_variables({field: value[field].item() for field in value.dtype.names}, f"{prefix}{name}.")
-        elif all(x.dtype.kind in "biufc" for x in (value.flat if value.dtype == object else [value])):
+        elif _is_numeric(value) or (value.dtype == object and value.size and all(map(_is_numeric, value.flat))):
             yield prefix + name, value
 
 
@@ -112,7 +125,8 @@ def read_octave(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
             raise UserError(f"{name} is an Octave {kind}, which is read only from a file written by save -v7")
         if kind.endswith("matrix"):
             variables[name] = _octave_array(fields, re.sub(r"(?m)^#.*", "", body).replace("NA", "NaN").split())
-    yield _count_first(variables[choose({n: x.shape for n, x in variables.items()}, options.key)], options.shape)
+    name = choose({name: x.shape for name, x in variables.items()}, options.key)
+    yield _count_first(variables[name], options.shape, name)
 
 
 def _octave_array(fields: dict[str, str], words: list[str]) -> np.ndarray:
@@ -154,6 +168,22 @@ def read_mtx(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
     if len(body) != entries:
         raise UserError(f"it lists {len(body)} entries, but its header calls for {entries}")
     yield dense(scipy.io.mmread(io.BytesIO(text), spmatrix=False))
+
+
+def read_printed(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:
+    """Matrices in brackets, as NumPy and torch print them, [[1. 2.] [3. 4.]], or as MATLAB takes them, [1 2; 3 4]."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    row = r"\[([^][]*)\]"
+    nested = [re.findall(row, found[0]) for found in re.finditer(rf"\[(?:\s*{row}\s*,?)+\s*\]", text)]
+    flat = [list(filter(str.strip, re.split(r"[;\n]", inner))) for inner in re.findall(row, text)]
+    if not nested and all(len(rows) == 1 for rows in flat):  # a row in each pair of brackets
+        flat = [[line for (line,) in flat]]
+    if text.count("[") != text.count("]") or (nested and sum(map(len, nested)) != len(flat)):
+        raise UserError("its brackets do not pair up")
+    for number, rows in enumerate(nested or flat, 1):
+        joined = (re.sub(r"(?<=[\d.]) +(?=[-+] ?[\d.e+-]+j)", "", line) for line in rows)  # NumPy pads 1. +2.j
+        cells = [line.split(",") if "," in line else line.split() for line in joined]
+        yield _json_matrix([[cell.strip() for cell in line] for line in cells], number)
 
 
 def read_json(path: Path, options: ReadOptions) -> Iterator[np.ndarray]:

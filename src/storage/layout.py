@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from ..utils import UserError
 from .cells import Dialect, filled, is_number, is_word
 from .stacks import ReadOptions
 
@@ -53,6 +54,8 @@ def find_layout(lines: list[str], above: list[str], dialect: Dialect, options: R
     elif header and dialect.delimiter and names[left] in _INDEX_NAMES:  # between blanks, a title passes for a header
         square_of_numbers = len(lines) == right - left and all(map(is_number, columns[left]))
         top, index = False, not square_of_numbers or _counts(columns[left], 0, 1)
+    elif names[left] == "(corner)" and _counts(columns[left], 0, 1):
+        top, index = False, True
     elif not header and _has_corner(rows, len(lines)):
         top = index = True
     else:
@@ -103,8 +106,8 @@ def _counting_labels(
 ) -> tuple[bool, bool]:
     """Whether a first row, and a first column, that count 0, 1, 2 are labels.
 
-    That is how pandas labels, but also how some matrices start. They are labels if all other cells are spelled as
-    floats, or if the table has the right shape only without them.
+    That is how pandas labels, but also how some matrices start. There are two clues: all the other cells are spelled
+    as floats, and the table has the right shape only without them. Where the clues disagree, the user must say.
     """
     width = len(rows[0])
 
@@ -113,21 +116,20 @@ def _counting_labels(
             return height == width
         return width == shape[0] * shape[1] or (width == shape[1] and height % shape[0] == 0)
 
-    def floats(cells: Iterable[str]) -> bool:
-        return all(decimal in cell or "e" in cell for cell in cells)
+    def are_labels(others: Iterable[str], fits_without: bool, what: str, flag: str) -> bool:
+        spelled = all(decimal in cell or "e" in cell for cell in others) and (height, width) != (2, 2)
+        fits_with = fits(height, width) and not (shape and spelled)  # under --shape, this may be a piece of the table
+        if fits_without != fits_with and fits_without != spelled:
+            raise UserError(f"the first {what} counts 0, 1, ..., so it may be labels: give --labels {flag} or none")
+        if spelled:
+            note(f"took the first {what}, which counts 0, 1, ..., for labels; --labels none keeps it")
+        return spelled
 
     if height < 2:
         return False, False
-    if not headed and _counts(rows[0], 0):
-        spelling = floats(cell for row in rows[1:] for cell in row) and (height, width) != (2, 2)
-        if spelling or (fits(height - 1, width) and not fits(height, width)):
-            note("took the first row, 0, 1, ..., for a header; --labels none keeps it")
-            return True, False
-        if height != width or shape:
-            note("took the first row, 0, 1, ..., for data; --labels header leaves it out")
-    if _counts((row[0] for row in rows), 0, int(headed)):
-        spelling = floats(cell for row in rows for cell in row[1:]) and height != width
-        if spelling or (fits(height, width - 1) and not fits(height, width)):
-            note("took the first column, which counts the rows, for an index; --labels none keeps it")
-            return False, True
-    return False, False
+    below = (cell for row in rows[1:] for cell in row)
+    if not headed and _counts(rows[0], 0) and are_labels(below, fits(height - 1, width), "row", "header"):
+        return True, False
+    counted = _counts((row[0] for row in rows), 0, int(headed))
+    others = (cell for row in rows for cell in row[1:])
+    return False, counted and are_labels(others, fits(height, width - 1), "column", "index")

@@ -1,6 +1,7 @@
 """The user's matrix files: the one place that reads them, checks their entries and hands them over in chunks."""
 
 import csv
+import re
 import struct
 import zipfile
 import zlib
@@ -29,6 +30,7 @@ READERS: dict[str, Reader] = {
     ".json": formats.read_json,
     ".jsonl": formats.read_json_lines,
 }
+_PRINTED = re.compile(rb"[\s\xef\xbb\xbf]*(\w+\s*=\s*)?([\w.]+\()?\[[\s[]*[-+.\d]")  # such as A = np.array([[1
 _FEWEST = 2048  # small matrices in a chunk, where the file has that many of one shape
 _KEYED = (formats.read_npz, formats.read_mat, formats.read_octave, formats.read_json, formats.read_json_lines)
 # What the libraries raise on a damaged file.
@@ -120,6 +122,8 @@ def _reader(path: Path) -> Reader:
             start = file.read(512)
         if start.startswith(b"%%MatrixMarket"):
             return formats.read_mtx
+        if _PRINTED.match(start):
+            return formats.read_printed
         if b"\0" not in start:
             return formats.read_octave if b"\n# type: " in start else read_text
     return reader

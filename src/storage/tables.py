@@ -23,6 +23,7 @@ from .stacks import CHUNK_ENTRIES, ReadOptions, cut
 MAX_LINES = 100_000  # of one matrix
 _SAMPLE_CHARACTERS = 1 << 13
 _STARTS_WITH_NUMBER = re.compile(r'[\s"]*[-+]?\.?\d[-+.\deE]*(?:[,;|"\t\n]| +[-+.\d])')
+_WRAPPED = re.compile(r"\s*Columns? \d+( (and|through) \d+)?:?\s*")  # as MATLAB and Octave print a wide matrix
 
 
 class Table(NamedTuple):
@@ -121,6 +122,10 @@ class _Reader:
 
     def _is_prose(self, line: str) -> bool:
         """A line as wide as the table with even one number in it is a row, so that damage to it is reported."""
+        if _WRAPPED.fullmatch(line):
+            raise UserError(
+                f"{line.strip()!r} heads a part of a wrapped printout: save it with writematrix or csvwrite"
+            )
         if COMMENT.match(line) or not any(map(str.isalnum, line)):
             return True
         cells = filled(self.dialect.split(line))

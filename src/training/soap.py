@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 MAX_SIDE = 1024  # Longer sides are not rotated: their factors would cost more than they save.
+HOST_QR_SIDE = 256  # A GPU factorises a stack one matrix at a time, which on small ones is slower than its host.
 
 
 class Soap(torch.optim.Optimizer):
@@ -116,7 +117,8 @@ def _refresh_bases(state: dict[str, Any]) -> None:
         image = (covariance / size.clamp_min(1e-30)).bmm(old).add_(old, alpha=1e-7)
         order = (old * image).sum(1, keepdim=True).argsort(dim=2, descending=True, stable=True)
         image = image.take_along_dim(order, 2)
-        new = torch.linalg.qr(image.cpu() if image.is_mps else image).Q.to(old.device).contiguous()
+        on_host = image.is_mps or len(image[0]) <= HOST_QR_SIDE
+        new = torch.linalg.qr(image.cpu() if on_host else image).Q.to(old.device).contiguous()
         change = old.mT.bmm(new)
         for name, weights in (("mean", change), ("square", change.square())):
             state[name] = weights.mT.bmm(state[name]) if dim == 1 else state[name].bmm(weights)

@@ -197,9 +197,10 @@ class Trainer:
         """Score the model, and record that."""
         progress = self.progress
         settings = self.env.config.eval
+        model = self.env.for_inference(self.model)
         scores = {}
         for name, held_out in self.validation.items():
-            cases = judge(self.env, self.model, self.machine, held_out.groups, settings, True, lambda: signals.received)
+            cases = judge(self.env, model, self.machine, held_out.groups, settings, True, lambda: signals.received)
             self._tick(signals)  # a signal cuts the cases short, and this raises before they are used
             scores[name] = summarise(cases, settings)
             self.monitor.cases(settings, name, progress.epoch, cases)

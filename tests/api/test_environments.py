@@ -33,14 +33,14 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("env", ["matrix_function", "numeric"])
+@pytest.mark.parametrize("env", ["matrix_function", "numeric", "tokens"])
 @pytest.mark.parametrize("flags", CASES, ids=lambda flags: flags["operation"])
 def test_the_transformers_take_every_operation(tiny, env, flags):
     model = src.train(**tiny(env, **flags))
     for group in Synthetic(Setup.of(model.config)).problem.draw(np.random.default_rng(0), 4):
         answers = model.predict(group.inputs, task=group.task, beam_size=2, raw=True)
         assert answers.shape == group.targets.shape
-        assert env == "numeric" or np.isfinite(answers).all()
+        assert env != "matrix_function" or np.isfinite(answers).all()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_hypotheses_are_real_tokens_with_their_probabilities(tiny):
     np.testing.assert_array_equal(hypotheses[0].matrix, model.predict(a, beam_size=4, raw=True))
 
 
-@pytest.mark.parametrize("env", ["matrix_function", "numeric"])
+@pytest.mark.parametrize("env", ["matrix_function", "numeric", "tokens"])
 def test_attention_maps_are_distributions_and_the_decoders_are_causal(tiny, env):
     maps = src.train(**tiny(env, dimension=2)).attention(np.ones((3, 2, 2)) + np.eye(2))
     assert len(maps) == 3

@@ -1,5 +1,4 @@
 import json
-import runpy
 import subprocess
 import sys
 from collections import Counter
@@ -10,6 +9,7 @@ import torch
 
 import src
 from src.commands import main
+from src.config.plugins import load_plugins
 from src.experiments.bench import measure, plain
 from src.linalg.registry import BUILT_IN
 from src.model.token_transformer import Stack
@@ -93,10 +93,9 @@ def test_several_test_distributions(tiny):
     assert list(src.evaluate(model)["other_sets"]) == ["positive", "marcenko"]
 
 
-@pytest.mark.parametrize("name", ["markov_chain", "lyapunov"])
-def test_the_examples_run(name, root, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "matfun", src)
-    runpy.run_path(str(root / "examples" / f"{name}.py"))
+@pytest.mark.parametrize("name", ["markov_chain", "lyapunov", "tangent_space"])
+def test_the_examples_run(name, root, capsys):
+    load_plugins(str(root / "examples" / f"{name}.py"))
     assert "exact" in capsys.readouterr().out
 
 

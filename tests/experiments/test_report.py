@@ -46,7 +46,9 @@ def add(folder, accuracy=50.0, *, score=None, stored=None, epochs=0, **flags):
             "samples": 1000 * (epoch + 1),
             "seconds": 60 * (epoch + 1),
             "loss": -epoch,
-            "scores": {"valid": {"accuracy": {t: s * (epoch + 1) / epochs for t, s in shares.items()}, "mse": 0.5**epoch}},
+            "scores": {
+                "valid": {"accuracy": {t: s * (epoch + 1) / epochs for t, s in shares.items()}, "mse": 0.5**epoch}
+            },
         }
         with (folder / "metrics.jsonl").open("a") as file:
             print(json.dumps(line), file=file)
@@ -176,7 +178,11 @@ def test_curves_have_bands_and_give_the_samples_to_an_accuracy(tmp_path):
     add(tmp_path / "x/b", 100.0, epochs=4, seed=1)
     found = charts(tmp_path)
     ((series,),) = found["curves-time"].panels.values()
-    assert [list(part) for part in (series.x, series.y, series.high)] == [[1, 2, 3, 4], [20, 40, 60, 80], [25, 50, 75, 100]]
+    assert [list(part) for part in (series.x, series.y, series.high)] == [
+        [1, 2, 3, 4],
+        [20, 40, 60, 80],
+        [25, 50, 75, 100],
+    ]
     assert list(found["loss"].panels["sign 3×3"][0].y) == [0, -1, -2, -3]
     assert report(tmp_path, reach=45)[0]["samples_to_reach"] == "2500"
     report(tmp_path, reach=90)

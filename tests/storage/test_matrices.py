@@ -71,6 +71,12 @@ SPELLINGS = {
     "pandas German": pd.DataFrame(A).to_csv(sep=";", decimal=","),
     "pandas printed": pd.DataFrame(A).to_string(),
     "pandas printed names": pd.DataFrame(A, columns=NAMES).to_string(),
+    "NumPy printed": str(A),
+    "NumPy's repr": repr(A),
+    "NumPy wrapped": np.array2string(A, max_line_width=24),
+    "nested lists": str(A.tolist()),
+    "MATLAB literal": "A = [1.5 -2.25 3; 4, 1234.5, -6;\n 0.125 8 9.75];",
+    "bracketed rows": "\n".join(map(str, A.tolist())),
     "Markdown": pd.DataFrame(A, NAMES, NAMES).to_markdown(),
     "R write.table": '"V1" "V2" "V3"\n"1" 1.5 -2.25 3\n"2" 4 1234.5 -6\n"3" 0.125 8 9.75\n',
 }
@@ -101,11 +107,34 @@ def test_entries_that_look_like_labels_are_kept(text, matrix, delimiter):
     assert read(text(saved(matrix, fmt="%g", delimiter=delimiter))) == [matrix]
 
 
+@pytest.mark.parametrize("content", ["0,1\n2,3\n4,5\n", "0,1,2\n1.5,2.5,3.5\n4.5,5.5,7.5\n"])
+def test_a_first_row_that_may_be_labels_is_asked_about(text, content):
+    rows = np.loadtxt(content.splitlines(), delimiter=",").tolist()
+    with pytest.raises(UserError, match="--labels header or none"):
+        read(text(content))
+    assert read(text(content), labels="none") == [rows] and read(text(content), labels="header") == [rows[1:]]
+
+
+def test_printed_stacks_and_complex_numbers(text):
+    x = np.arange(8).reshape(2, 2, 2) * (0.5 - 2j)
+    assert read(text(str(x)), allow_complex=True) == x.tolist()
+
+
+@pytest.mark.parametrize("name", ["empty_struct", "handle", "string"])
+def test_a_workspace_with_odd_things_beside_the_matrix(root, name):
+    if not (path := root.parent / f"shared/inputs/beside_{name}.mat").exists():
+        pytest.skip("the MATLAB workspaces are absent")
+    assert read(path) == [[[1, 2], [3, 4]]] and read_matrix(path).tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_stack_that_numpy_may_have_saved_is_asked_about(tmp_path):
+    scipy.io.savemat(path := tmp_path / "x.mat", {"x": STACK, "nothing": {}})
+    with pytest.raises(UserError, match="--shape 3,3 or --shape 4,3"):
+        read(path)
+    assert np.shape(read(path, shape=(4, 3))) == (3, 4, 3)
+
+
 def test_an_open_reading_is_announced_and_can_be_overruled(text, caplog):
-    path = text("0,1\n2,3\n4,5\n")
-    assert read(path) == [[[2, 3], [4, 5]]]
-    assert "--labels none" in caplog.text
-    assert read(path, labels="none") == [[[0, 1], [2, 3], [4, 5]]]
     assert read(text("9,8,7\n6,1,2\n5,3,4\n"), labels="both") == [[[1, 2], [3, 4]]]
     read(text(",b,a\na,1,2\nb,3,4\n"))
     assert "different orders" in caplog.text
@@ -141,6 +170,11 @@ def test_thousands_or_decimals_is_asked(text):
         ("1,5;2.5\n3;4\n", "'2.5' is not a number"),
         ("1_0,2\n3,4\n", "'1_0' is not a number"),
         ("A =\n\n 1.0e+03 *\n\n 1.0 2.0\n 3.0 4.0\n", "line 3, column 2"),
+        (" Columns 1 and 2:\n\n 1 2\n 4 5\n\n Column 3:\n\n 3\n 6\n", "wrapped printout"),
+        ("Columns 1 through 4\n 1 2 3 4\n", "wrapped printout"),
+        ("[[1. 2.]\n [3. 4.]", "brackets"),
+        ("[[1. 2. ... 5.]\n [3. 4. ... 6.]]", "is not a number"),
+        ("[1 2; 3]", "ragged"),
         ("a,b\n", "no matrix"),
         ("", "no matrix"),
         (CSV.encode("utf-16"), "not UTF-8"),

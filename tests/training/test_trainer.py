@@ -47,6 +47,7 @@ def after_update(monkeypatch, step, action):
         ("numeric", {"dropout": 0.1, "accumulate_gradients": 2, "dimension": 2}, signal.SIGTERM, 2),
         ("mlp", {"mlp": "deep", "train_size": 40}, signal.SIGTERM, 5),
         ("equivariant", {}, signal.SIGINT, 4),
+        ("tokens", {"encoding": "P10", "dimension": 2}, signal.SIGINT, 5),
     ],
 )
 def test_a_stopped_run_ends_bit_identical(tiny, monkeypatch, env, more, signum, step):
@@ -174,7 +175,7 @@ def test_a_time_budget_ends_the_run_with_the_rate_annealed(tiny, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-@pytest.mark.parametrize("env", ["numeric", "matrix_function"])
+@pytest.mark.parametrize("env", ["numeric", "matrix_function", "tokens"])
 def test_half_precision_learns(tiny, env, precision):
     flags = tiny(
         env,

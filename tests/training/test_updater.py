@@ -65,7 +65,7 @@ def test_the_token_transformer_with_adam_never_waits_for_the_device(tiny, precis
     assert bool(record.seen) == waits
 
 
-@pytest.mark.parametrize("env", ["matrix_function", "numeric", "equivariant"])
+@pytest.mark.parametrize("env", ["matrix_function", "numeric", "tokens", "equivariant"])
 def test_each_loss_compiles_as_one_graph_and_trains_as_it_does_eagerly(tiny, monkeypatch, env):
     """The backend is one that needs no C++ compiler."""
     compile_, flags = torch.compile, tiny(env, dimension=2, optimizer="sgd,lr=0.1")

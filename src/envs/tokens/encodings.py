@@ -129,7 +129,7 @@ class DecimalEncoding(Encoding):
             mantissas[tied] = np.rint(shift(printed, -exponents[tied]))
         return mantissas.astype(np.int64)
 
-    def _split(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signed mantissas, and exponents."""
         ranks = np.abs(codes) + self._skipped
         decades = np.maximum(ranks - self._unit, 0) // self._decade
@@ -138,7 +138,7 @@ class DecimalEncoding(Encoding):
         return mantissas, exponents if self.gradual else np.where(codes == 0, 0, exponents)
 
     def values(self, codes: np.ndarray) -> np.ndarray:
-        return shift(*self._split(codes))
+        return shift(*self.split(codes))
 
     def round(self, values: np.ndarray) -> np.ndarray:
         codes = self.codes(values)
@@ -195,19 +195,19 @@ class Positional(DecimalEncoding):
             raise ValueError("the base must be at least 2")
         super().__init__(precision)
         self.base = base
-        self._places = np.array([base**k for k in reversed(range(64)) if base**k < 10 * self._unit])
+        self.places = np.array([base**k for k in reversed(range(64)) if base**k < 10 * self._unit])
         self._first_digit = len(_SIGN_WORDS) + len(_EXPONENT_WORDS)
-        self.ragged = len(self._places) > 1
-        self.width = len(self._places) + 2
+        self.ragged = len(self.places) > 1
+        self.width = len(self.places) + 2
         self.size = self._first_digit + base
 
     def words(self) -> list[Word]:
         return [*_SIGN_WORDS, *_EXPONENT_WORDS, *(Word(str(d), Kind.DIGIT, d) for d in range(self.base))]
 
     def spell(self, values: np.ndarray) -> np.ndarray:
-        mantissas, exponents = self._split(self.codes(values)[..., None])
-        quotients = np.abs(mantissas) // self._places
-        leading_zeros = (quotients == 0) & (self._places > 1)
+        mantissas, exponents = self.split(self.codes(values)[..., None])
+        quotients = np.abs(mantissas) // self.places
+        leading_zeros = (quotients == 0) & (self.places > 1)
         digits = np.where(leading_zeros, ABSENT, self._first_digit + quotients % self.base)
         return np.concatenate([mantissas < 0, digits, len(_SIGN_WORDS) + exponents - self.lowest], axis=-1)
 
@@ -226,7 +226,7 @@ class Balanced(DecimalEncoding):
         return [*_EXPONENT_WORDS, *(Word(f"N{m}", Kind.MANTISSA, m) for m in self._range)]
 
     def spell(self, values: np.ndarray) -> np.ndarray:
-        mantissas, exponents = self._split(self.codes(values))
+        mantissas, exponents = self.split(self.codes(values))
         return np.stack([len(_EXPONENT_WORDS) + mantissas - self._range.start, exponents - self.lowest], axis=-1)
 
 
@@ -248,7 +248,7 @@ class SingleToken(DecimalEncoding):
         return np.floor(shift(magnitudes, -exponents) + 0.5).astype(np.int64)  # ties go up
 
     def words(self) -> list[Word]:
-        mantissas, exponents = self._split(np.arange(-self.top, self.top + 1))
+        mantissas, exponents = self.split(np.arange(-self.top, self.top + 1))
         pairs = zip(mantissas.tolist(), exponents.tolist(), strict=True)
         numbers = (Word(f"N{m}e{e - self.lowest}", Kind.WHOLE, m, e) for m, e in pairs)
         return [Word("-NaN"), *numbers, Word("NaN")]

@@ -60,11 +60,12 @@ class Codec:
     def header(self, letter: str, shape: tuple[int, ...]) -> list[int]:
         return [self.ids[word] for word in (*letter, *(f"V{size}" for size in shape))]
 
-    def write(self, matrices: np.ndarray, letter: str = "") -> np.ndarray:
-        """(B, r, c) -> (B, L) ids: the header, the numbers, the closing token, then padding."""
+    def write(self, matrices: np.ndarray, letter: str = "", spelling: np.ndarray | None = None) -> np.ndarray:
+        """(B, r, c) -> (B, L) ids: the header, the numbers (or their `spelling`), the closing token, then padding."""
         count = len(matrices)
         header = np.tile(self.header(letter, matrices.shape[1:]), (count, 1))
-        numbers = self._id_of_index[self.encoding.spell(matrices)].reshape(count, -1)
+        spelling = self.encoding.spell(matrices) if spelling is None else spelling
+        numbers = self._id_of_index[spelling].reshape(count, -1)
         ids = np.concatenate([header, numbers, np.full((count, 1), END)], axis=1)
         if not self.encoding.ragged:
             return ids

@@ -100,10 +100,14 @@ def _heat_maps(experiment: Experiment) -> Iterator[Chart]:
     for axis, by_title in tables.items():
         ticks = list(dict.fromkeys(tick for table in by_title.values() for tick in table))
         panels = {
-            title: [Series(str(label), (), [line.get(tick, math.nan) for tick in ticks]) for label, line in table.iterrows()]
+            title: [
+                Series(str(label), (), [line.get(tick, math.nan) for tick in ticks]) for label, line in table.iterrows()
+            ]
             for title, table in by_title.items()
         }
-        caption = f"Accuracy (%) within {words.percent(experiment.tolerances[0])}, by {axis} in training and in the test."
+        caption = (
+            f"Accuracy (%) within {words.percent(experiment.tolerances[0])}, by {axis} in training and in the test."
+        )
         label = experiment.options.renamed(axis)
         yield Chart("transfer", caption, f"{label} of the test", f"{label} of training", panels, ticks)
 
@@ -122,7 +126,9 @@ def _bars(experiment: Experiment) -> Chart:
             panels[title].append(Series(THESIS + (" (rough)" if thesis.is_rough(settings[0]) else ""), places, heights))
     caption = "Accuracy at each tolerance, with the range over seeds or a single run's 95% interval."
     drawn = dict(panels) if sum(map(len, panels.values())) > 1 else {}
-    return Chart("accuracy", caption, "tolerance", "accuracy (%)", drawn, list(map(words.percent, experiment.tolerances)))
+    return Chart(
+        "accuracy", caption, "tolerance", "accuracy (%)", drawn, list(map(words.percent, experiment.tolerances))
+    )
 
 
 def _curves(experiment: Experiment, lines: pd.DataFrame, x: str, y: str | float, unit: float = 1) -> Panels:

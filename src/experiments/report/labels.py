@@ -98,7 +98,9 @@ def model_labels(settings: Sequence[Flags]) -> tuple[pd.DataFrame, list[str]]:
         usual = {flag: value for flag, value in group.iloc[0].items() if flag not in shown}
         if len(shown) > MOST_FLAGS:
             commonest = {flag: list(group[flag].mode()) for flag in shown}
-            usual |= {flag: defaults[flag] if defaults.get(flag) in modes else modes[0] for flag, modes in commonest.items()}
+            usual |= {
+                flag: defaults[flag] if defaults.get(flag) in modes else modes[0] for flag, modes in commonest.items()
+            }
         for row, flags in group[shown].to_dict("index").items():
             setting = settings[row]
             own = pairs({flag: value for flag, value in flags.items() if value != usual.get(flag)})

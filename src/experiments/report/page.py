@@ -15,12 +15,12 @@ from .. import words
 from . import tables, thesis
 from .charts import KINDS, Chart, charts_of
 from .document import SIGNATURE, Block, Heading, Image, Table, fragment, latex, markdown
-lazy from .drawing import draw
 from .experiment import Experiment
 from .options import Options
 from .pivots import pivot, transfer_table, transfers
 from .records import Reader
 from .settings import LAWT
+lazy from .drawing import draw
 
 FIGURES, FRAGMENTS = "report-figures", "report-tables"
 SPREADS = {

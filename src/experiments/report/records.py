@@ -220,5 +220,7 @@ class Reader:
                 flags = with_defaults(given)
                 if twin := started.get(identity(given | {SEED: 0})) or next(iter(started.values()), None):
                     planned = with_defaults(plan[twin])
-                    flags |= {name: value for name, value in found[twin].flags.items() if flags.get(name) == planned.get(name)}
+                    flags |= {
+                        name: value for name, value in found[twin].flags.items() if flags.get(name) == planned.get(name)
+                    }
                 yield Record(run, flags | {SEED: given[SEED]}, "missing")

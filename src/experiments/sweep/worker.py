@@ -19,7 +19,6 @@ from ...config import pick
 from ...runtime.signals import Interrupted
 from ...utils import UserError, log
 from .jobs import Job
-
 lazy from ...api.evaluation import evaluate
 lazy from ...api.training import run_training
 

@@ -1,0 +1,18 @@
+"""The flags of guided training. Each switches off one part, so that it can be studied."""
+
+from dataclasses import dataclass
+
+from .flag import Group, flag
+
+
+@dataclass(frozen=True)
+class GuidanceConfig(Group):
+    """Guidance"""
+
+    value_readouts: bool = flag(True, "train heads that read the numbers' values from hidden states", optional=True)
+    smooth_tables: bool = flag(True, "make a number word's vectors a smooth function of its value", optional=True)
+    soft_labels: bool = flag(True, "give credit to the neighbours of the right number", optional=True)
+    share_weights: bool = flag(True, "weight each number's loss by its share of the answer's L1 norm", optional=True)
+    grid_positions: bool = flag(True, "build positions from row, column and place in the number", optional=True)
+    power_hints: bool = flag(True, "train heads that read powers of A, and their traces, in the encoder", optional=True)
+    attention_routes: bool = flag(True, "start each head looking along a row or a column", optional=True)

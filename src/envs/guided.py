@@ -1,0 +1,240 @@
+"""`--env_name tokens`: LAWT's token transformer, trained with guidance that the finished model does not keep."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+lazy import torch
+lazy import torch.nn.functional as F
+lazy from torch import Tensor, nn
+
+from ..config import FLAGS, Flags, pick
+from ..linalg import Samples
+from ..utils import UserError
+from .base import Batch, Shape, as_tensor, shape_of
+from .numeric import TokenEnvironment
+from .tokens import routes
+from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
+from .tokens.lessons import POWERS, Lesson, lesson
+from .tokens.routes import Grid
+lazy from ..model.guided import GuidedStack, GuidedTransformer
+lazy from ..model.smooth_tables import PhaseSoftmax, SmoothTable
+lazy from ..model.token_transformer import Stack, TokenTransformer
+
+# Each of these two falls geometrically from its first value to its second, over the budget.
+ERROR_FLOORS = (0.2, 0.01)  # below this error, a read-out's loss turns from logarithmic to linear
+LABEL_SPREADS = (0.022, 0.004)  # decades
+
+INPUT_WEIGHT = 0.3  # of the losses, where the read-outs of the answer have 1
+HINT_WEIGHT = 0.7  # at the start; it falls to zero
+TRACE_SHARE = 0.3  # of that, for the hint of a trace
+TOKEN_WEIGHT = 0.5
+TOKEN_KNEE = 5.0  # nats, above which the tokens' loss turns logarithmic, so that hopeless samples count for little
+VALUE_UNIT = 0.25  # of an answer's typical entry: read-outs are linear in smaller numbers, and logarithmic in larger
+FREE_POSITION = 0.1  # the initial length of a position's own vector, beside those of its row and column
+
+
+def _annealed(ends: tuple[float, float], spent: Tensor) -> Tensor:
+    first, last = ends
+    return first * (last / first) ** spent
+
+
+class GuidedEnvironment(TokenEnvironment):
+    name = "tokens"
+    description = "LAWT's token transformer, guided in training"
+    flags = (TokenEnvironment.flags - {"share_inout_emb", "sinusoidal_embeddings"}) | {
+        *pick(FLAGS, "guidance"),
+        "decoder_share",
+    }
+    defaults = {
+        "input_encoding": "B1999",
+        "output_encoding": "B1999",
+        "enc_emb_dim": 64,
+        "dec_emb_dim": 64,
+        "n_enc_layers": 4,
+        "n_enc_heads": 8,
+        "n_dec_heads": 8,
+        "optimizer": "matrix,lr=0.005,warmup_updates=100",
+        "batch_size": 64,
+        "decoder_share": 0.5,
+        "epoch_size": 200_000,
+        "max_epoch": 6,
+    }
+    supports_bf16 = False  # its hidden states hold values to three digits
+    logarithmic_loss = True
+
+    @classmethod
+    def interpret(cls, flags: Flags, given: Flags) -> Flags:
+        return flags | {"share_inout_emb": False, "sinusoidal_embeddings": False}
+
+    def check_shape(self, shape: Shape) -> None:
+        super().check_shape(shape)
+        if self.tokens.length(*shape) > self._longest:
+            raise UserError(f"this model has learned no positions for the tokens of a {shape[1]}×{shape[2]} matrix")
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(self.tokens.length(*shape) for shape in self.domain.shapes)
+
+    @cached_property
+    def _output_scale(self) -> float:
+        return VALUE_UNIT * float(np.median(list(self.domain.answer_scales.values())))
+
+    @cached_property
+    def _with_powers(self) -> bool:
+        """A function of a square matrix, or of its spectrum, is built from its powers and their traces."""
+        spectral = all(operation.spectral and operation.square for operation in self.operations.values())
+        return spectral and self.config.guidance.power_hints
+
+    def _grids(self) -> tuple[Grid, Grid] | None:
+        """Of the encoder and the decoder. Among several shapes, a position has no one row and column."""
+        if len(self.domain.shapes) > 1 or not self.config.guidance.grid_positions:
+            return None
+        (shape,) = self.domain.shapes
+        header = len(self.tokens.letter(shape[0])) + 2
+        source = Grid(shape[1], shape[2], self.tokens.source.width, header + 1)
+        return source, Grid(*self.output_shape(shape), self.tokens.target.width, header)
+
+    def _slots(self, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry of the answer, the input's entry at which the encoder gives it, and by which read-out."""
+        _, rows, columns = shape
+        row, column = np.indices(self.output_shape(shape)).reshape(2, -1)
+        return row % rows * columns + column % columns, row // rows + column // columns
+
+    def _hint_layers(self) -> list[int]:
+        """For each column of the hints, the encoder layer that it is read from. Each product takes one more."""
+        first = int(self.tokens.source.width > 1)  # a number of several tokens takes a layer to put together
+        layers = [0, first, first + 1, first, first + 1, first + 1] if self._with_powers else [0]
+        assert len(layers) in (1, 2 * POWERS)
+        return [min(layer, self.config.model.n_enc_layers - 1) for layer in layers]
+
+    def build(self) -> nn.Module:
+        plain = super().build()
+        assert isinstance(plain, TokenTransformer)
+        model = self.config.model
+        guidance = self.config.guidance
+        source = Lexicon(self.tokens.vocabulary, self.tokens.source, self.domain.deviation, guidance.smooth_tables)
+        target = Lexicon(self.tokens.vocabulary, self.tokens.target, self._output_scale, guidance.smooth_tables)
+        grids = self._grids()
+        encoder = self._stack(plain.encoder, source.reading(), grids and grids[0])
+        decoder = self._stack(plain.decoder, target.reading(), grids and grids[1])
+        if grids and guidance.attention_routes:
+            self._route(encoder, decoder, *grids)
+
+        heads = {}
+        if guidance.value_readouts:
+            readouts = 1 + max(self._slots(shape)[1].max() for shape in self.domain.shapes)
+            heads |= {
+                "encoder": nn.Linear(model.enc_emb_dim, int(readouts)),
+                "decoder": nn.Linear(model.dec_emb_dim, 1),
+            }
+        heads |= {f"hint{column}": nn.Linear(model.enc_emb_dim, 1) for column in self._hint_columns()}
+        return GuidedTransformer(encoder, decoder, self._output(target.writing()), heads)
+
+    def _hint_columns(self) -> range:
+        return range(0 if self.config.guidance.value_readouts else 1, len(self._hint_layers()))
+
+    def _stack(self, stack: Stack, words: Basis, grid: Grid | None) -> GuidedStack:
+        width = stack.embeddings.embedding_dim
+        length = self._longest + 2
+        places = grid_basis(length, grid) if grid else Basis.free(length)
+        positions = SmoothTable(places.features, places.rows, width, 1, FREE_POSITION if grid else 1)
+        return GuidedStack(stack, SmoothTable(words.features, words.rows, width, 1, 1), positions)
+
+    def _output(self, basis: OutputBasis) -> PhaseSoftmax:
+        table = SmoothTable(basis.words.features, basis.words.rows, self.config.model.dec_emb_dim, 0, 1)
+        return PhaseSoftmax(table, basis.phases, basis.stand_ins, basis.stand_in_features)
+
+    def _route(self, encoder: GuidedStack, decoder: GuidedStack, source: Grid, output: Grid) -> None:
+        """Narrow heads, or a matrix whose positions would fill half the width, start at random instead."""
+        model = self.config.model
+        head_widths = (model.enc_emb_dim // model.n_enc_heads, model.dec_emb_dim // model.n_dec_heads)
+        crowded = any(2 * len(stack.positions.matrix) > stack.positions.matrix.shape[1] for stack in (encoder, decoder))
+        if crowded or min(head_widths) < routes.CODE_WIDTH:
+            return
+        encoder.reserve_position_channels()
+        decoder.reserve_position_channels()
+        for attention, (seeker, seeking), (holder, held), queries in self._routes(encoder, decoder, source, output):
+            for head, codes in enumerate(queries[: attention.heads]):
+                seeker.aim(attention, "q", head, seeking.positions, codes)
+                holder.aim(attention, "k", head, held.positions, held.keys)
+
+    def _routes(self, encoder: GuidedStack, decoder: GuidedStack, source: Grid, output: Grid) -> Iterator[tuple]:
+        """Each attention layer, where its queries and its keys come from, and the queries of its first heads."""
+        (operation,) = self.operations.values()
+        reader = encoder, source
+        writer = decoder, output
+        factors = routes.factors(source, operation.operand_widths(source.rows, source.columns)[0])
+        for index, layer in enumerate(encoder.layers):
+            assembles = index == 0 and source.width > 1
+            yield layer.self_attention, reader, reader, routes.own_number(source) if assembles else factors
+        for layer in decoder.layers:
+            aimed = self.config.model.n_dec_heads * 3 // 4
+            yield layer.cross_attention, writer, reader, routes.same_entry(output, source, aimed)
+            yield layer.self_attention, writer, writer, routes.own_number(output)[1:]
+
+    def for_inference(self, model: nn.Module) -> nn.Module:
+        if not isinstance(model, GuidedTransformer):
+            return model
+        with torch.device("meta"):
+            plain = super().build()
+        assert isinstance(plain, TokenTransformer)
+        model.write_into(plain)
+        return plain
+
+    def encode(self, samples: Samples) -> Batch:
+        guidance = self.config.guidance
+        scales = self.domain.deviation, self._output_scale
+        options = {"jitter": guidance.soft_labels, "shares": guidance.share_weights, "powers": self._with_powers}
+        arrays = lesson(self.tokens, samples, scales, **options)
+        shape = shape_of(samples.task, samples.inputs)
+        cells, readouts = self._slots(shape)
+        slots = arrays.anchors[:, cells] + arrays.inputs.shape[1] * readouts
+        tensors = (torch.from_numpy(a) if a.dtype.kind == "i" else as_tensor(a) for a in (*arrays, slots))
+        return Batch(shape, tuple(tensors))
+
+    def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
+        """The read-outs teach the encoder, so the decoder needs only a share of the batch."""
+        assert isinstance(model, GuidedTransformer)
+        guidance = self.config.guidance
+        *parts, slots = batch.tensors
+        whole = Lesson(*parts)
+        decoded = math.ceil(self.config.train.decoder_share * batch.size) if guidance.value_readouts else batch.size
+        share = Lesson(*(part[:decoded] for part in whole))
+        states = model.encoder(whole.inputs, self._mask(whole.inputs))
+        hidden = model.decoder(share.previous, self._mask(share.inputs), states[-1][:decoded])[-1]
+
+        with torch.autocast(hidden.device.type, enabled=False):
+            states = [state.float() for state in states]
+            hidden = hidden.float()
+            floor = _annealed(ERROR_FLOORS, spent)
+            loss = TOKEN_WEIGHT * self._token_loss(model, hidden, share, spent)
+            for column in self._hint_columns():
+                state = states[self._hint_layers()[column]]
+                estimates = model.heads[f"hint{column}"](state)[..., 0].gather(1, whole.anchors)
+                errors = (estimates - whole.hints[..., column]).abs().mean(1)
+                weight = HINT_WEIGHT * (1 - spent) * TRACE_SHARE ** (column >= POWERS) if column else INPUT_WEIGHT
+                loss = loss + weight * (errors + floor).log().mean()
+            if guidance.value_readouts:
+                estimates = model.heads["encoder"](states[-1]).mT.flatten(1).gather(1, slots)
+                errors = ((estimates - whole.values).abs() * whole.value_weights).sum(1)
+                loss = loss + (errors + floor).log().mean()
+                loss = loss + (self._decoder_errors(model, hidden, share) + floor).log().mean()
+        return loss
+
+    def _decoder_errors(self, model: GuidedTransformer, hidden: Tensor, share: Lesson) -> Tensor:
+        """At every token of a number, the decoder should know that number's value."""
+        weights = _by_token(share.value_weights, share)
+        gaps = (model.heads["decoder"](hidden)[..., 0] - _by_token(share.values, share)).abs()
+        return (gaps * weights).sum(1) / weights.sum(1)
+
+    def _token_loss(self, model: GuidedTransformer, hidden: Tensor, share: Lesson, spent: Tensor) -> Tensor:
+        spread = _annealed(LABEL_SPREADS, spent) * self.config.guidance.soft_labels
+        nats = model.output(hidden, share.labels, _by_token(share.signs, share), _by_token(share.logs, share), spread)
+        return TOKEN_KNEE * ((nats * share.token_weights).sum(1) / TOKEN_KNEE).log1p().mean()
+
+
+def _by_token(by_number: Tensor, part: Lesson) -> Tensor:
+    """(B, K) -> (B, L), with zero for the tokens of no number."""
+    return F.pad(by_number, (0, 1)).gather(1, part.numbers)

@@ -1,0 +1,47 @@
+"""One large singular, defective or non-normal matrix at a time, where a solver cannot rely on eigenvectors."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+
+from ...api.solver import compute
+from . import Row, plain, seconds
+from .operations import FLAGS
+
+OPERATIONS = [*plain.SCIPY, "matrix_sqrt", "matrix_fractional_power", "matrix_function"]
+
+
+def tridiagonal(n: int, below: float, middle: float, above: float) -> np.ndarray:
+    return below * np.eye(n, k=-1) + middle * np.eye(n) + above * np.eye(n, k=1)
+
+
+def path_laplacian(n: int) -> np.ndarray:
+    edges = tridiagonal(n, 1, 0, 1)
+    return np.diag(edges.sum(axis=1)) - edges
+
+
+def rotated(a: np.ndarray) -> np.ndarray:
+    """The same operator in a random orthonormal basis, which hides its structure."""
+    q = np.linalg.qr(np.random.default_rng(0).normal(size=a.shape)).Q
+    return q @ a @ q.T
+
+
+MATRICES: dict[str, Callable[[int], np.ndarray]] = {
+    "ones": lambda n: np.ones((n, n)),
+    "path Laplacian": path_laplacian,
+    "tridiagonal (0.01, 2, 1)": lambda n: tridiagonal(n, 0.01, 2, 1),
+    "Jordan block": lambda n: tridiagonal(n, 0, 2, 1),
+    "rotated Jordan block": lambda n: rotated(tridiagonal(n, 0, 2, 1)),
+    "rotated singular triangle": lambda n: rotated(np.diag(np.arange(n) / n) + np.eye(n, k=1) / n),
+}
+
+
+def _case(n: int, matrix: str, name: str, quick: bool) -> Row:
+    a = MATRICES[matrix](n)
+    ours = seconds(lambda: compute(a, name, **FLAGS.get(name, {})), quick)
+    return f"{name} {n}×{n}, {matrix}", ours, seconds(lambda: plain.solve_each(name, a[None]), quick)
+
+
+def measure(quick: bool) -> Iterator[Row]:
+    return (_case(*case, quick) for case in product((6,) if quick else (256, 1000), MATRICES, OPERATIONS))

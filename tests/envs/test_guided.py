@@ -1,0 +1,119 @@
+"""Guided training: what it is told, and that nothing of it stays in the model."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import src
+from src.commands import main
+from src.config import FLAGS, pick
+from src.envs.tokens.lessons import Lesson
+from src.envs.tokens.vocabulary import PAD
+from src.experiments.bench.setup import fresh
+from src.linalg import Samples
+from src.model.token_transformer import TokenTransformer
+
+ENCODINGS = ["P10", "P1000", "B1999", "FP15"]
+
+
+def lesson_of(env, inputs, targets):
+    batch = env.encode(Samples(env.config.data.operation, np.array(inputs, float), np.array(targets, float)))
+    return Lesson(*(tensor.numpy() for tensor in batch.tensors[:-1]))
+
+
+def test_a_lesson_finds_each_number_in_a_ragged_sequence():
+    env = fresh(env_name="tokens", encoding="P10", dimension=2, soft_labels=False)[0].env
+    a = [[[0, 3.14], [-2, 1]]]
+    lesson = lesson_of(env, a, a)
+    words = np.array(env.tokens.vocabulary.words)
+    assert " ".join(words[lesson.inputs[0, :11]]) == "<s> V2 V2 + 0 E0 + 3 1 4 E-2"
+    assert lesson.anchors.tolist() == [[3, 6, 11, 16]]
+    assert lesson.numbers[0].tolist() == [4, 4, *[0] * 3, *[1] * 5, *[2] * 5, *[3] * 5, 4, 4, 4]
+    assert ((lesson.token_weights > 0) == (lesson.labels != PAD)).all()
+    square = np.linalg.matrix_power(a[0], 2) / env.domain.deviation**2 / 2**0.5
+    np.testing.assert_allclose(lesson.hints[0, :, 1], square.ravel(), rtol=1e-6)
+
+
+def test_after_a_digit_that_is_too_low_the_label_is_nine():
+    env = fresh(env_name="tokens", encoding="P10", dimension=1)[0].env
+    lesson = lesson_of(env, np.ones((400, 1, 1)), np.full((400, 1, 1), 3.01))
+    words = np.array(env.tokens.vocabulary.words)
+    shown, labels = words[lesson.previous[:, 4:6]], words[lesson.labels[:, 3:6]]
+    low = shown[:, 0] == "2"
+    assert 50 < low.sum() < 350 and (labels[:, 0] == "3").all()
+    assert (labels[low, 1:] == "9").all() and (labels[~low, 1] == "0").all()
+
+
+def test_the_first_heads_start_on_the_factors_of_a_product():
+    model, dataset = fresh(env_name="tokens", encoding="FP15")
+    model.network = model.env.for_inference(model.network)
+    a = dataset.problem.draw(np.random.default_rng(0), 20)[0].inputs
+    sought = model.attention(a)["encoder.layers.0.self_attention"].mean(0)[:6, 3:12].argmax(-1) - 3
+    row, column = np.divmod(np.arange(9), 3)
+    assert sought.tolist() == [cells.tolist() for k in range(3) for cells in (3 * row + k, 3 * k + column)]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_it_learns_to_write_tokens_with_no_help_from_a_grammar(tiny, encoding):
+    flags = {"operation": "transpose", "dimension": 1, "enc_emb_dim": 32, "dec_emb_dim": 32, "batch_size": 32}
+    flags |= {"optimizer": "matrix,lr=0.01,warmup_updates=10", "decoder_share": 1, "float_tolerance": 0.3}
+    model = src.train(**tiny("tokens", **flags, encoding=encoding, epoch_size=9600, eval_size=100))
+    score = json.loads((model.path / "result.json").read_text())["score"]
+    assert type(model.network) is TokenTransformer
+    assert score["well_formed"] > 95 and score["accuracy"]["0.3"] > 70 > score["floor"]["0.3"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"env_name": "tokens", "input_encoding": "P10", "output_encoding": "FP15", "operation": "matrix_logarithm"},
+        {"env_name": "numeric", "operation": "matrix_sign", "precision": "fp32", "optimizer": "adam,lr=0.02"},
+    ],
+)
+def test_an_export_is_a_lawt_checkpoint_that_writes_the_same_tokens(tiny, tmp_path, flags):
+    model = src.train(**tiny(**flags, dimension=2, epoch_size=800))
+    assert main(["export", str(model.path), "--output", str(model.path / "checkpoint.pth")]) == 2
+    assert main(["export", str(model.path), "--output", str(tmp_path / "lawt.pth")]) == 0
+    content = torch.load(tmp_path / "lawt.pth", weights_only=True)
+    assert {"params", "encoder", "decoder", "epoch"} <= content.keys() and "," in content["params"]["input_encoding"]
+    exported = src.load(tmp_path / "lawt.pth")
+    assert exported.config.run.env_name == "numeric"
+    assert exported.config.data.matrix_type == model.config.data.matrix_type
+    a = np.random.default_rng(0).uniform(-5, 5, (30, 2, 2))
+    with torch.no_grad():
+        ours, theirs = (m.env.decode(m.network, flags["operation"], a, m.config.eval).ids for m in (model, exported))
+    np.testing.assert_array_equal(ours, theirs)
+    assert len(np.unique(ours)) > 2
+
+
+def test_an_export_has_the_names_and_shapes_that_lawt_wrote(lawt, tmp_path):
+    assert main(["export", str(lawt / "mixed_run"), "--output", str(tmp_path / "a.pth")]) == 0
+    ours, theirs = (
+        torch.load(path, weights_only=True) for path in (tmp_path / "a.pth", lawt / "mixed_run/checkpoint.pth")
+    )
+    for part in ("encoder", "decoder"):
+        torch.testing.assert_close(ours[part], dict(theirs[part]), rtol=0, atol=0)
+    assert all(ours["params"][name] == theirs["params"][name] for name in ("n_words", "eos_index", "pad_index"))
+
+
+@pytest.mark.parametrize("flag", pick(FLAGS, "guidance"))
+def test_each_part_of_the_guidance_changes_the_loss_and_leaves_no_weight_unused(flag):
+    losses = []
+    for value in (True, False):
+        model, dataset = fresh(env_name="tokens", **{flag: value})
+        batch = model.env.encode(dataset.problem.draw(np.random.default_rng(0), 4)[0])
+        losses.append(model.env.loss(model.network, batch, torch.tensor(0.5)))
+        losses[-1].backward()
+        assert all(p.grad is not None for p in model.network.parameters() if p.requires_grad)  # as ranks require
+    assert losses[0].isfinite() and losses[1].isfinite() and losses[0] != losses[1]
+
+
+@pytest.mark.parametrize("env", ["tokens", "matrix_function"])
+def test_pictures(tiny, tmp_path, env):
+    run = str(src.train(**tiny(env, dimension=2)).path)
+    (tmp_path / "a.txt").write_text("1 2\n3 -4\n")
+    assert main(["inspect", run, "--matrix", str(tmp_path / "a.txt"), "--attention", str(tmp_path / "a.svg")]) == 0
+    assert ("N-400" if env == "tokens" else "2,1") in (tmp_path / "a.svg").read_text()
+    assert main(["inspect", run, "--embeddings", str(tmp_path / "e.png")]) == (0 if env == "tokens" else 2)
