@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 lazy import torch
@@ -16,7 +17,7 @@ from .base import Batch, Shape, as_tensor, shape_of
 from .numeric import TokenEnvironment
 from .tokens import routes
 from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
-from .tokens.lessons import POWERS, Lesson, lesson
+from .tokens.lessons import VALUE_UNIT, Lesson, lesson
 from .tokens.routes import Grid
 lazy from ..model.guided import GuidedStack, GuidedTransformer
 lazy from ..model.smooth_tables import PhaseSoftmax, SmoothTable
@@ -27,12 +28,16 @@ ERROR_FLOORS = (0.2, 0.01)  # below this error, a read-out's loss turns from log
 LABEL_SPREADS = (0.022, 0.004)  # decades
 
 INPUT_WEIGHT = 0.3  # of the losses, where the read-outs of the answer have 1
-HINT_WEIGHT = 0.7  # at the start; it falls to zero
-TRACE_SHARE = 0.3  # of that, for the hint of a trace
+HINT_WEIGHT = 0.6  # at the start; it falls to zero
 TOKEN_WEIGHT = 0.5
 TOKEN_KNEE = 5.0  # nats, above which the tokens' loss turns logarithmic, so that hopeless samples count for little
-VALUE_UNIT = 0.25  # of an answer's typical entry: read-outs are linear in smaller numbers, and logarithmic in larger
 FREE_POSITION = 0.1  # the initial length of a position's own vector, beside those of its row and column
+
+
+class Hint(NamedTuple):
+    column: int  # of a lesson's hints
+    layer: int  # of the encoder, from which a head reads it
+    weight: float
 
 
 def _annealed(ends: tuple[float, float], spent: Tensor) -> Tensor:
@@ -48,15 +53,15 @@ class GuidedEnvironment(TokenEnvironment):
         "decoder_share",
     }
     defaults = {
-        "input_encoding": "B1999",
-        "output_encoding": "B1999",
+        "input_encoding": "FP15",
+        "output_encoding": "FP15",
         "enc_emb_dim": 64,
         "dec_emb_dim": 64,
         "n_enc_layers": 4,
         "n_enc_heads": 8,
         "n_dec_heads": 8,
-        "optimizer": "matrix,lr=0.005,warmup_updates=100",
-        "batch_size": 64,
+        "optimizer": "matrix,lr=0.006,warmup_updates=100",
+        "batch_size": 48,
         "decoder_share": 0.5,
         "epoch_size": 200_000,
         "max_epoch": 6,
@@ -79,13 +84,15 @@ class GuidedEnvironment(TokenEnvironment):
 
     @cached_property
     def _output_scale(self) -> float:
-        return VALUE_UNIT * float(np.median(list(self.domain.answer_scales.values())))
+        return float(np.median(list(self.domain.answer_scales.values())))
 
     @cached_property
-    def _with_powers(self) -> bool:
-        """A function of a square matrix, or of its spectrum, is built from its powers and their traces."""
-        spectral = all(operation.spectral and operation.square for operation in self.operations.values())
-        return spectral and self.config.guidance.power_hints
+    def _stages(self) -> int:
+        """Of the hints. A function of a square matrix, or of its spectrum, is built from powers and their traces."""
+        kinds = {operation.square and operation.spectral for operation in self.operations.values()}
+        if not (all(kinds) and self.config.guidance.power_hints):
+            return 1
+        return 3 if kinds == {"function"} else 2
 
     def _grids(self) -> tuple[Grid, Grid] | None:
         """Of the encoder and the decoder. Among several shapes, a position has no one row and column."""
@@ -102,12 +109,18 @@ class GuidedEnvironment(TokenEnvironment):
         row, column = np.indices(self.output_shape(shape)).reshape(2, -1)
         return row % rows * columns + column % columns, row // rows + column // columns
 
-    def _hint_layers(self) -> list[int]:
-        """For each column of the hints, the encoder layer that it is read from. Each product takes one more."""
-        first = int(self.tokens.source.width > 1)  # a number of several tokens takes a layer to put together
-        layers = [0, first, first + 1, first, first + 1, first + 1] if self._with_powers else [0]
-        assert len(layers) in (1, 2 * POWERS)
-        return [min(layer, self.config.model.n_enc_layers - 1) for layer in layers]
+    @cached_property
+    def _hints(self) -> list[Hint]:
+        """Each product takes one more layer, and so does putting together a number of several tokens."""
+        first = int(self.tokens.source.width > 1)
+        last = self.config.model.n_enc_layers - 1
+        hints = [Hint(0, 0, INPUT_WEIGHT)] if self.config.guidance.value_readouts else []
+        if self._stages > 1:
+            hints += [Hint(1, first, HINT_WEIGHT), Hint(2, first + 1, HINT_WEIGHT)]
+            hints += [Hint(column, first + 1, HINT_WEIGHT / 3) for column in range(3, 6)]
+        if self._stages > 2:
+            hints += [Hint(column, max(last - 1, 0), HINT_WEIGHT / 3) for column in range(6, 9)]
+        return [hint._replace(layer=min(hint.layer, last)) for hint in hints]
 
     def build(self) -> nn.Module:
         plain = super().build()
@@ -115,7 +128,9 @@ class GuidedEnvironment(TokenEnvironment):
         model = self.config.model
         guidance = self.config.guidance
         source = Lexicon(self.tokens.vocabulary, self.tokens.source, self.domain.deviation, guidance.smooth_tables)
-        target = Lexicon(self.tokens.vocabulary, self.tokens.target, self._output_scale, guidance.smooth_tables)
+        target = Lexicon(
+            self.tokens.vocabulary, self.tokens.target, VALUE_UNIT * self._output_scale, guidance.smooth_tables
+        )
         grids = self._grids()
         encoder = self._stack(plain.encoder, source.reading(), grids and grids[0])
         decoder = self._stack(plain.decoder, target.reading(), grids and grids[1])
@@ -129,11 +144,8 @@ class GuidedEnvironment(TokenEnvironment):
                 "encoder": nn.Linear(model.enc_emb_dim, int(readouts)),
                 "decoder": nn.Linear(model.dec_emb_dim, 1),
             }
-        heads |= {f"hint{column}": nn.Linear(model.enc_emb_dim, 1) for column in self._hint_columns()}
+        heads |= {f"hint{hint.column}": nn.Linear(model.enc_emb_dim, 1) for hint in self._hints}
         return GuidedTransformer(encoder, decoder, self._output(target.writing()), heads)
-
-    def _hint_columns(self) -> range:
-        return range(0 if self.config.guidance.value_readouts else 1, len(self._hint_layers()))
 
     def _stack(self, stack: Stack, words: Basis, grid: Grid | None) -> GuidedStack:
         width = stack.embeddings.embedding_dim
@@ -186,8 +198,14 @@ class GuidedEnvironment(TokenEnvironment):
     def encode(self, samples: Samples) -> Batch:
         guidance = self.config.guidance
         scales = self.domain.deviation, self._output_scale
-        options = {"jitter": guidance.soft_labels, "shares": guidance.share_weights, "powers": self._with_powers}
-        arrays = lesson(self.tokens, samples, scales, **options)
+        arrays = lesson(
+            self.tokens,
+            samples,
+            scales,
+            jitter=guidance.soft_labels,
+            shares=guidance.share_weights,
+            stages=self._stages,
+        )
         shape = shape_of(samples.task, samples.inputs)
         cells, readouts = self._slots(shape)
         slots = arrays.anchors[:, cells] + arrays.inputs.shape[1] * readouts
@@ -210,12 +228,11 @@ class GuidedEnvironment(TokenEnvironment):
             hidden = hidden.float()
             floor = _annealed(ERROR_FLOORS, spent)
             loss = TOKEN_WEIGHT * self._token_loss(model, hidden, share, spent)
-            for column in self._hint_columns():
-                state = states[self._hint_layers()[column]]
-                estimates = model.heads[f"hint{column}"](state)[..., 0].gather(1, whole.anchors)
+            for column, layer, weight in self._hints:
+                estimates = model.heads[f"hint{column}"](states[layer])[..., 0].gather(1, whole.anchors)
                 errors = (estimates - whole.hints[..., column]).abs().mean(1)
-                weight = HINT_WEIGHT * (1 - spent) * TRACE_SHARE ** (column >= POWERS) if column else INPUT_WEIGHT
-                loss = loss + weight * (errors + floor).log().mean()
+                fading = 1 - spent if column else 1
+                loss = loss + weight * fading * (errors + floor).log().mean()
             if guidance.value_readouts:
                 estimates = model.heads["encoder"](states[-1]).mT.flatten(1).gather(1, slots)
                 errors = ((estimates - whole.values).abs() * whole.value_weights).sum(1)

@@ -36,7 +36,7 @@ CASES = [
 @pytest.mark.parametrize("env", ["matrix_function", "numeric", "tokens"])
 @pytest.mark.parametrize("flags", CASES, ids=lambda flags: flags["operation"])
 def test_the_transformers_take_every_operation(tiny, env, flags):
-    model = src.train(**tiny(env, **flags))
+    model = src.train(**tiny(env, **flags, encoding="P1000"))
     for group in Synthetic(Setup.of(model.config)).problem.draw(np.random.default_rng(0), 4):
         answers = model.predict(group.inputs, task=group.task, beam_size=2, raw=True)
         assert answers.shape == group.targets.shape

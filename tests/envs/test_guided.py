@@ -112,7 +112,7 @@ def test_each_part_of_the_guidance_changes_the_loss_and_leaves_no_weight_unused(
 
 @pytest.mark.parametrize("env", ["tokens", "matrix_function"])
 def test_pictures(tiny, tmp_path, env):
-    run = str(src.train(**tiny(env, dimension=2)).path)
+    run = str(src.train(**tiny(env, dimension=2, encoding="B1999")).path)
     (tmp_path / "a.txt").write_text("1 2\n3 -4\n")
     assert main(["inspect", run, "--matrix", str(tmp_path / "a.txt"), "--attention", str(tmp_path / "a.svg")]) == 0
     assert ("N-400" if env == "tokens" else "2,1") in (tmp_path / "a.svg").read_text()

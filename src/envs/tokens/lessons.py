@@ -12,7 +12,8 @@ from .vocabulary import END, PAD
 
 JITTER = 0.004  # decades, by which the numbers that the decoder is shown stray from the true ones
 LEAST_SHARE = 0.1  # of the mean weight, which even an entry of zero gets
-POWERS = 3  # of the input, in the hints
+VALUE_UNIT = 0.25  # of an answer's typical entry: read-outs are linear in smaller numbers, and logarithmic in larger
+RIDGE = 1e-6
 
 
 class Lesson(NamedTuple):
@@ -37,16 +38,30 @@ def _starts(encoding: Encoding, matrices: np.ndarray, header: int) -> np.ndarray
     return header + np.pad(lengths.cumsum(1), ((0, 0), (1, 0)))
 
 
-def hints(a: np.ndarray, with_powers: bool) -> np.ndarray:
-    """(B, r, c) -> (B, r·c, H): each entry itself, then its like in A² and A³, then the traces of A, A² and A³."""
+def hints(a: np.ndarray, answers: np.ndarray, stages: int) -> np.ndarray:
+    """(B, r·c, H): for each entry of A, the steps from it to a function of A, as far as `stages` says.
+
+    1. The entry itself.
+    2. Its like in A² and A³, and then three invariants: the traces of A, B² and B³, where B is A less its mean diagonal.
+    3. The answer's least-squares coefficients on I, B and B², which for 3×3 matrices give it whole.
+    """
     columns = [a]
-    if with_powers:
-        n = a.shape[1]
-        while len(columns) < POWERS:
-            columns.append(columns[-1] @ a / n**0.5)  # of order one, as A is
-        traces = [np.trace(power, axis1=1, axis2=2)[:, None, None] / n**0.5 for power in columns]
-        columns += [np.broadcast_to(trace, a.shape) for trace in traces]
-    return np.stack(columns, -1).reshape(len(a), -1, len(columns))
+    count, n, _ = a.shape
+    if stages > 1:
+        identity = np.broadcast_to(np.eye(n), a.shape)
+        centred = a - _trace(a) / n * identity
+        square = centred @ centred
+        columns += [a @ a / n**0.5, a @ a @ a / n]  # each of order one, as A is
+        columns += [_trace(a) / n**0.5, _trace(square) / n, _trace(square @ centred) / n**2]
+    if stages > 2:
+        basis = np.stack([identity, centred, square / n**0.5], -1).reshape(count, n * n, 3)
+        coefficients = np.linalg.solve(basis.mT @ basis + RIDGE * np.eye(3), basis.mT @ answers.reshape(count, -1, 1))
+        columns += list(np.arcsinh(coefficients).swapaxes(0, 1)[..., None])
+    return np.stack(np.broadcast_arrays(*columns), -1).reshape(count, -1, len(columns))
+
+
+def _trace(a: np.ndarray) -> np.ndarray:
+    return np.trace(a, axis1=1, axis2=2)[:, None, None]
 
 
 def _steered(encoding: Positional, true: np.ndarray, shown: np.ndarray) -> np.ndarray:
@@ -87,7 +102,7 @@ def _shown_and_labels(tokens: Presentation, task: str, targets: np.ndarray, jitt
 
 
 def lesson(
-    tokens: Presentation, samples: Samples, scales: tuple[float, float], *, jitter: bool, shares: bool, powers: bool
+    tokens: Presentation, samples: Samples, scales: tuple[float, float], *, jitter: bool, shares: bool, stages: int
 ) -> Lesson:
     """`scales` are the typical sizes of an input's entries and of an answer's."""
     task = samples.task
@@ -105,7 +120,7 @@ def lesson(
 
     # The score weighs an entry's relative error by its size, and so do the losses, more gently.
     sizes = np.abs(entries)
-    values = np.arcsinh(entries / output_scale)
+    values = np.arcsinh(entries / (VALUE_UNIT * output_scale))
     value_weights = np.cosh(values) ** 0.5 if shares else np.ones_like(sizes)
     number_weights = LEAST_SHARE + sizes / sizes.mean(1, keepdims=True).clip(1e-300) if shares else np.ones_like(sizes)
     token_weights = np.take_along_axis(np.pad(number_weights, ((0, 0), (0, 1)), constant_values=1), numbers, axis=1)
@@ -121,5 +136,5 @@ def lesson(
         token_weights=token_weights * (labels != PAD) / count,
         signs=np.sign(entries),
         logs=np.log10(sizes.clip(1e-100)),
-        hints=hints(inputs / input_scale, powers),
+        hints=hints(inputs / input_scale, targets / output_scale, stages),
     )
