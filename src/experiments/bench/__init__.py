@@ -12,6 +12,7 @@ SUITES = {
     "operations": "the reference solver on a matrix of a batch, against one SciPy or NumPy call each",
     "hard": "the reference solver on one large singular, defective or non-normal matrix, against SciPy",
     "numeric": "training and scoring a sample with the token transformer, against eager float32",
+    "guided": "training the token transformer to 90% within 5% on the 3×3 exponential, against unguided training",
     "mlp": "training the shallow perceptron on a sample, against a DataLoader loop",
     "models": "each environment's training against labelling, and its answers against the reference solver",
     "commands": "each command from start to exit, against importing torch and the same call in a warm process",

@@ -1,3 +1,5 @@
+"""The token transformer with LAWT's recipe, against the same layers trained and scored the plain way in float32."""
+
 import copy
 from collections.abc import Iterator
 from itertools import product
@@ -5,11 +7,13 @@ from itertools import product
 import numpy as np
 import torch
 
+from ...config import MachineConfig
 from ...data.sources import Lanes, Position
 from ...envs.numeric import SLACK, TokenEnvironment
 from ...evaluation.scoring import judge
 from ...evaluation.summary import summarise
 from ...model.token_transformer import TokenTransformer
+from ...runtime.machine import Machine
 from ...training.updater import Updater
 from . import Row, plain, seconds
 from .setup import fresh, writing_to_the_limit
@@ -17,7 +21,7 @@ from .setup import fresh, writing_to_the_limit
 BATCH, EVAL_BATCH = 64, 128
 
 
-def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]:
+def _cases(layers: int, width: int, encoding: str, precision: str, quick: bool) -> Iterator[Row]:
     model, dataset = fresh(
         env_name="numeric",
         operation="matrix_sign",
@@ -30,10 +34,15 @@ def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]
         enc_emb_dim=width,
         dec_emb_dim=width,
         batch_size=BATCH,
+        precision=precision,
     )
-    env, machine, twin, rng = model.env, model.machine, copy.deepcopy(model.network), np.random.default_rng(0)
+    env = model.env
+    machine = model.machine
+    twin = copy.deepcopy(model.network)
     assert isinstance(env, TokenEnvironment) and isinstance(twin, TokenTransformer)
-    name, vocabulary = f"{layers}/1 × {width} {encoding} {machine.precision}", env.tokens.vocabulary
+    rng = np.random.default_rng(0)
+    vocabulary = env.tokens.vocabulary
+    name = f"{layers}/1 × {width} {encoding} {precision}"
 
     def plain_batch(count: int) -> list[torch.Tensor]:
         return [side.to(machine.device) for side in plain.batch(rng, "matrix_sign", 3, count, encoding, vocabulary.ids)]
@@ -52,7 +61,8 @@ def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]
         ours = seconds(score, quick, EVAL_BATCH)
     yield f"evaluate {name}", ours, seconds(plain_score, quick, EVAL_BATCH)
 
-    updater, optimizer = Updater(env, model.network, machine), torch.optim.Adam(twin.parameters(), 1e-4, foreach=False)
+    updater = Updater(env, model.network, machine)
+    optimizer = torch.optim.Adam(twin.parameters(), 1e-4, foreach=False)
     updates = dataset.training(env, Lanes(range(1), 1)).updates(Position(), workers=1)
     ours = seconds(lambda: float(updater(next(updates)[0].batches, 0, 0.0)), quick, BATCH)
     updates.close()
@@ -61,5 +71,6 @@ def _cases(layers: int, width: int, encoding: str, quick: bool) -> Iterator[Row]
 
 def measure(quick: bool) -> Iterator[Row]:
     sizes, encodings = ([(1, 32)], ["P1000"]) if quick else ([(4, 128), (8, 512)], ["P1000", "FP15"])
-    for (layers, width), encoding in product(sizes, encodings):
-        yield from _cases(layers, width, encoding, quick)
+    precisions = {"fp32", Machine.choose(MachineConfig(), supports_bf16=True).precision}
+    for precision, (layers, width), encoding in product(sorted(precisions), sizes, encodings):
+        yield from _cases(layers, width, encoding, precision, quick)
