@@ -30,6 +30,10 @@ TINY = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-loss-curves", action="store_true", help="store each environment's losses anew")
+
+
 @pytest.fixture
 def root():
     return ROOT

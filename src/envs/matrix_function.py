@@ -27,7 +27,7 @@ DEEP_ENCODER: Flags = {
     "epoch_size": 200_000,
 }
 LIKELIHOOD_WEIGHT = 0.25
-SURPRISE_KNEE = 20  # nats
+LIKELIHOOD_KNEE = 20  # nats, above which the loss turns logarithmic, so that no wild estimate swamps a batch
 
 
 class NumberEnvironment(SequenceEnvironment):
@@ -36,7 +36,8 @@ class NumberEnvironment(SequenceEnvironment):
     flags = SequenceEnvironment.flags | POLYNOMIAL_FLAGS | {"product_layers", "decoder_share"}
     defaults = {"validation_metrics": "_valid_numeric_error"}
     logarithmic_loss = True
-    cells_per_batch, largest_batch = 2**17, 2**11
+    cells_per_batch = 2**17
+    largest_batch = 2**11
 
     @classmethod
     def recipe(cls, given: Flags) -> Flags:
@@ -57,25 +58,32 @@ class NumberEnvironment(SequenceEnvironment):
             raise UserError(f"this model takes matrices up to {MAX_SIZE}×{MAX_SIZE}, not {shape[1]}×{shape[2]}")
 
     def _layout(self, shape: Shape) -> Layout:
-        operation, size = self.operations[shape[0]], shape[1:]
-        return Layout(
-            shape[0], operation.operand_widths(*size), operation.output_blocks(*size), self.output_shape(shape)[1]
-        )
+        task, rows, columns = shape
+        operation = self.operations[task]
+        widths = operation.operand_widths(rows, columns)
+        heights = operation.output_blocks(rows, columns)
+        return Layout(task, widths, heights, self.output_shape(shape)[1])
+
+    def _stem(self, task: str) -> Stem:
+        model = self.config.model
+        domain = self.domain
+        spectral = None
+        if (kind := self.operations[task].spectral) and model.n_poly_layers:
+            sizes = model.poly_width, model.n_poly_layers, model.poly_degree
+            spectral = SpectralNet(kind, *sizes, domain.deviation, domain.size)
+        return Stem(model.enc_emb_dim, spectral, domain.answer_scales.get(task, 1.0))
 
     def build(self) -> nn.Module:
-        m, deviation = self.config.model, self.domain.deviation
-        stems = {}
-        for task, operation in self.operations.items():
-            kind = operation.spectral if m.n_poly_layers else None
-            spectral = (
-                SpectralNet(kind, m.poly_width, m.n_poly_layers, m.poly_degree, deviation, self.domain.size)
-                if kind
-                else None
-            )
-            stems[task] = Stem(m.enc_emb_dim, spectral, self.domain.answer_scales.get(task, 1.0))
-        encoder = Size(m.enc_emb_dim, m.n_enc_layers, m.n_enc_heads)
-        decoder = Size(m.dec_emb_dim, m.n_dec_layers, m.n_dec_heads)
-        return NumberTransformer(stems, encoder, decoder, deviation, m.product_layers, m.dropout, m.attention_dropout)
+        model = self.config.model
+        return NumberTransformer(
+            stems={task: self._stem(task) for task in self.operations},
+            encoder=Size(model.enc_emb_dim, model.n_enc_layers, model.n_enc_heads),
+            decoder=Size(model.dec_emb_dim, model.n_dec_layers, model.n_dec_heads),
+            scale=self.domain.deviation,
+            product=model.product_layers,
+            dropout=model.dropout,
+            attention_dropout=model.attention_dropout,
+        )
 
     def encode(self, samples: Samples) -> Batch:
         codes = self.tokens.target.codes(samples.targets).reshape(len(samples), -1)
@@ -90,11 +98,11 @@ class NumberEnvironment(SequenceEnvironment):
     def loss(self, model: nn.Module, batch: Batch, spent: Tensor) -> Tensor:
         assert isinstance(model, NumberTransformer)
         decoded = math.ceil(self.config.train.decoder_share * batch.size)
-        estimate, encoded = model.encode(batch.tensors[0], self._layout(batch.shape), decoded)
-        surprise = -self._log_probs(model, encoded, batch.take(slice(decoded)).tensors[1:])
-        # The logarithm keeps one wild estimate from swamping the batch's gradient.
-        tempered = SURPRISE_KNEE * (surprise / SURPRISE_KNEE).log1p().mean()
-        return self.log_error(estimate, batch.tensors[1], batch.shape) + LIKELIHOOD_WEIGHT * tempered
+        inputs, targets, *_ = batch.tensors
+        estimate, encoded = model.encode(inputs, self._layout(batch.shape), decoded)
+        log_probs = self._log_probs(model, encoded, batch.take(slice(decoded)).tensors[1:])
+        likelihood_loss = LIKELIHOOD_KNEE * (-log_probs / LIKELIHOOD_KNEE).log1p().mean()
+        return self.log_error(estimate, targets, batch.shape) + LIKELIHOOD_WEIGHT * likelihood_loss
 
     def log_probs(self, model: nn.Module, samples: Samples) -> np.ndarray:
         assert isinstance(model, NumberTransformer)
@@ -106,8 +114,11 @@ class NumberEnvironment(SequenceEnvironment):
         self, model: nn.Module, task: str, inputs: np.ndarray, search: EvalConfig, targets: np.ndarray | None = None
     ) -> Hypotheses:
         assert isinstance(model, NumberTransformer)
-        device, shape, encoding = device_of(model), shape_of(task, inputs), self.tokens.target
-        estimate, encoded = model.encode(as_tensor(self.round_inputs(inputs)).to(device), self._layout(shape))
+        device = device_of(model)
+        shape = shape_of(task, inputs)
+        encoding = self.tokens.target
+        rounded = as_tensor(self.round_inputs(inputs)).to(device)
+        estimate, encoded = model.encode(rounded, self._layout(shape))
         codes, exists = search_words(model, encoded, encoding, search.beam)
         exists = exists & estimate.isfinite().all(1, keepdim=True).cpu()
         values = np.where(exists.numpy()[..., None], encoding.values(codes.numpy()), np.nan)

@@ -48,7 +48,8 @@ class TokenEnvironment(SequenceEnvironment):
         "beam_early_stopping",
     }
     supports_bf16 = True
-    cells_per_batch, largest_batch = 2**13, 2**9
+    cells_per_batch = 2**13
+    largest_batch = 2**9
 
     def positions(self, shape: Shape) -> int:
         return self.tokens.length(*shape)

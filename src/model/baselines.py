@@ -52,7 +52,8 @@ class ConvolutionalNet(nn.Module):
 
     def __init__(self, shape: tuple[int, int], outputs: int, complex_input: bool, homogeneous: bool) -> None:
         super().__init__()
-        self.complex_input, self.homogeneous = complex_input, homogeneous
+        self.complex_input = complex_input
+        self.homogeneous = homogeneous
         layers: list[nn.Module] = []
         for inputs, filters in pairwise((1 + complex_input, 32, 16)):
             layers += [nn.Conv2d(inputs, filters, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]

@@ -15,9 +15,21 @@ from torch import Tensor, nn
 from ..runtime.onednn import Linear
 
 # Spectral radii and matrix entries stop at these limits, far above any trained range, so that no product overflows.
-RADIUS_LIMIT, ENTRY_LIMIT = 1e4, 1e9
+RADIUS_LIMIT = 1e4
+ENTRY_LIMIT = 1e9
+LOG_SIZE_LIMIT = 50
 USUAL_RADIUS = 4.0  # Spectra whose coefficients imply a larger radius are shrunk.
 GATE_GAIN = 0.02  # The product layers' gates must move slowly, or they derail the training of smooth functions.
+POWERS = 3  # that a product layer mixes
+
+# With a spectrum in the unit disc, the kth coefficient is about DECAY^k. The gains undo that for the layers' inputs.
+DECAY = 0.8
+COEFFICIENT_GAIN = 1.4
+BASIS_GAIN = 1.3
+COEFFICIENT_LIMIT = 10
+COARSE = 2  # the resolution of a logarithm that tells large coefficients apart,
+FINE = 300  # and of one that tells those near zero apart
+GOLDEN = 0.618034  # steps of this size spread points evenly
 
 
 class Features(NamedTuple):
@@ -46,13 +58,20 @@ def characteristic_terms(a: Tensor, degree: int = 8) -> tuple[Tensor, Tensor]:
     coefficients in them are much easier to learn.
     """
     eye = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
-    basis, product = [eye.expand_as(a)], a
-    coefficients = [a.new_ones(len(a), 1, 1), -_trace(a)]
+    basis = [eye.expand_as(a)]
+    product = a
+    coefficients = [a.new_ones(a.shape[0], 1, 1), -_trace(a)]
     for k in range(2, min(len(eye), degree) + 1):
         basis.append(torch.addcmul(product, coefficients[-1], eye))
         product = a.bmm(basis[-1])
         coefficients.append(_trace(product) / -k)
     return torch.cat(coefficients, 1).flatten(1), torch.stack(basis, 1)
+
+
+def _signed_log(x: Tensor, resolution: float) -> Tensor:
+    """Odd and smooth: linear within 1 / resolution of zero, and logarithmic beyond."""
+    smooth_sign = x * (x * x + resolution**-2).rsqrt()
+    return smooth_sign * (1 + (resolution * x).square()).log1p()
 
 
 class SpectrumEmbedding(nn.Module):
@@ -68,22 +87,35 @@ class SpectrumEmbedding(nn.Module):
         # A spiral over the upper half of the unit disc, densest along the real axis, where conjugates meet.
         index = torch.arange(points)
         self.log_radius = nn.Parameter((1.05 * (index + 0.5) / points).log())
-        self.angle = nn.Parameter(math.pi * (1 - ((0.618034 * index + 0.3) % 1) ** 3))
+        self.angle = nn.Parameter(math.pi * (1 - ((GOLDEN * index + 0.3) % 1) ** 3))
         self.project = _linear(3 * points + 3 * degree + 1, width, 0.6)
 
-    def forward(self, c: Tensor, log_unit: Tensor) -> Tensor:
-        """Coefficients (B, d + 1), and the logarithm of the unit in which they are given (B, 1) -> (B, width)."""
-        k = torch.arange(c.shape[1], dtype=c.dtype, device=c.device)[:, None]
-        modulus, phase = (k.flip(0) * self.log_radius).exp(), k.flip(0) * self.angle
-        modulus = F.normalize(modulus * 0.8**k, dim=0) / 0.8**k  # values of order one, as c[k] is about 0.8^k
-        real, imaginary = c @ (modulus * phase.cos()), c @ (modulus * phase.sin())
+    def _at_points(self, coefficients: Tensor, k: Tensor) -> list[Tensor]:
+        """The polynomial's log-modulus, and the cosine and sine of its phase, each (B, points)."""
+        exponents = k.flip(0)[:, None]
+        phase = exponents * self.angle
+        typical = DECAY ** k[:, None]
+        modulus = (exponents * self.log_radius).exp()
+        modulus = F.normalize(modulus * typical, dim=0) / typical  # so that the values are of order one
+        real = coefficients @ (modulus * phase.cos())
+        imaginary = coefficients @ (modulus * phase.sin())
         square = real * real + imaginary * imaginary + 1e-8
         reciprocal = square.rsqrt()
-        polar = [0.5 * square.log() + 0.5, real * reciprocal, imaginary * reciprocal]
+        return [0.5 * square.log() + 0.5, real * reciprocal, imaginary * reciprocal]
 
-        c = F.pad((c * 1.4 ** (k.T - 1))[:, 1:], (0, self.degree + 1 - len(k)))
-        coarse, fine = (c * (1 + (gain * c).square()).log1p() * (c * c + gain**-2).rsqrt() for gain in (2, 300))
-        return self.project(torch.cat([*polar, c.clamp(-10, 10), coarse / 2, fine / 4, log_unit], 1))
+    def forward(self, coefficients: Tensor, log_unit: Tensor) -> Tensor:
+        """Coefficients (B, d + 1), and the logarithm of the unit in which they are given (B, 1) -> (B, width)."""
+        k = torch.arange(coefficients.shape[1], dtype=coefficients.dtype, device=coefficients.device)
+        scaled = coefficients[:, 1:] * COEFFICIENT_GAIN ** k[:-1]  # the first is always 1
+        scaled = F.pad(scaled, (0, self.degree - scaled.shape[1]))
+        features = [
+            *self._at_points(coefficients, k),
+            scaled.clamp(-COEFFICIENT_LIMIT, COEFFICIENT_LIMIT),
+            _signed_log(scaled, COARSE) / 2,
+            _signed_log(scaled, FINE) / 4,
+            log_unit,
+        ]
+        return self.project(torch.cat(features, 1))
 
 
 class Block(nn.Module):
@@ -91,7 +123,9 @@ class Block(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate, self.value, self.out = (_linear(width, width, gain, bias=False) for gain in (1, 1, 0))
+        self.gate = Linear(width, width, bias=False)
+        self.value = Linear(width, width, bias=False)
+        self.out = _linear(width, width, gain=0, bias=False)
 
     def forward(self, h: Tensor) -> Tensor:
         x = F.layer_norm(h, h.shape[-1:])
@@ -103,9 +137,14 @@ def _product_layer(x: Tensor, gates: Tensor) -> Tensor:
     n = x.shape[-1]
     square = x.bmm(x)
     cube = square.bmm(x)
-    fade = 2 * n / x.new_full((), 2 * n).hypot(_trace(square)).hypot(_trace(cube))
+    # A sum of squares would overflow, and ONNX has no hypot.
+    sizes = torch.stack([_trace(square), _trace(cube), torch.full_like(gates[:, :1, None], 2 * n)])
+    largest = sizes.detach().abs().amax(0)
+    fade = 2 * n / largest * (sizes / largest).square().sum(0).rsqrt()
     first, second, third = gates[..., None, None].unbind(1)
-    return (x * (1 + first)).addcmul(square, second * fade).addcmul(cube, third * fade)
+    x = x * (1 + first)
+    x = x.addcmul(square, second * fade)
+    return x.addcmul(cube, third * fade)
 
 
 class EquivariantNet(nn.Module):
@@ -130,12 +169,15 @@ class EquivariantNet(nn.Module):
         products: int = 2,
     ) -> None:
         super().__init__()
-        self.output, self.scale, self.degree, self.products = output, scale, degree, products
+        self.output = output
+        self.scale = scale
+        self.degree = degree
+        self.products = products
         self.embed = SpectrumEmbedding(width, points, degree)
         self.blocks = nn.Sequential(*(Block(width) for _ in range(layers)))
         if output == "matrix":
             self.head = _linear(width, 1 + degree, 0.1)
-            self.gates = _linear(width, products * (3 + degree), 0)
+            self.gates = _linear(width, products * (POWERS + degree), 0)
         else:
             self.head = _linear(width, degree, 0.1)
 
@@ -146,28 +188,37 @@ class EquivariantNet(nn.Module):
     def _read(self, a: Tensor, log_unit: float) -> tuple[Tensor, Tensor]:
         """A (B, n, n), with a spectrum of order one -> its summary (B, width) and polynomial basis (B, d, n, n)."""
         bound = RADIUS_LIMIT / a.shape[-1]
-        c, basis = characteristic_terms(a.clamp(-bound, bound), self.degree)
-        k = torch.arange(c.shape[1], dtype=c.dtype, device=c.device)
-        log_radius = (c[:, 1:].abs().clamp_min(1).log() / k[1:]).amax(1, keepdim=True)
-        excess = (log_radius - math.log(USUAL_RADIUS)).relu()
+        coefficients, basis = characteristic_terms(a.clamp(-bound, bound), self.degree)
+        k = torch.arange(coefficients.shape[1], dtype=a.dtype, device=a.device)
+        # The kth root of the kth coefficient estimates the spectral radius.
+        log_roots = coefficients[:, 1:].abs().clamp_min(1).log() / k[1:]
+        excess = (log_roots.amax(1, keepdim=True) - math.log(USUAL_RADIUS)).relu()
         shrink = (-k * excess).exp()
-        summary = self.blocks(self.embed(c * shrink, excess + log_unit))
-        return summary, basis * (shrink * 1.3**k)[:, :-1, None, None]
+        summary = self.blocks(self.embed(coefficients * shrink, excess + log_unit))
+        gains = shrink * BASIS_GAIN**k
+        return summary, basis * gains[:, :-1, None, None]
 
     def _function(self, a: Tensor) -> Features:
         n = a.shape[-1]
         spread = math.sqrt(n)  # By the circular law, this brings the spectrum to the unit disc.
         a = a / (self.scale * spread)
         summary, basis = self._read(a, 2 * math.log(spread / 2))
-        log_size, mix = self.head(summary).split([1, self.degree], 1)
-        gates, shifts = (GATE_GAIN * self.gates(summary)).unflatten(1, (self.products, -1)).split([3, self.degree], 2)
-        mixes = torch.cat([mix[:, None], shifts], 1)[..., : basis.shape[1]]
-        first, *terms = mixes.bmm(basis.flatten(2)).unflatten(2, (n, n)).unbind(1)
-        x = first = F.hardtanh(first, -ENTRY_LIMIT, ENTRY_LIMIT)
-        for gate, term in zip(gates.unbind(1), terms, strict=True):
-            x = F.hardtanh(_product_layer(x, gate) + term, -ENTRY_LIMIT, ENTRY_LIMIT)
-        # The floor keeps training from settling on the zero answer.
-        size = (1 + log_size.clamp(max=50).exp()) / 2
+
+        # The perceptron chooses a first polynomial, and for each product layer its gates and a polynomial to add.
+        log_size, first_weights = self.head(summary).split([1, self.degree], 1)
+        by_layer = GATE_GAIN * self.gates(summary).unflatten(1, (self.products, -1))
+        gates, added_weights = by_layer.split([POWERS, self.degree], 2)
+        weights = torch.cat([first_weights[:, None], added_weights], 1)[..., : basis.shape[1]]
+        polynomials = weights.bmm(basis.flatten(2)).unflatten(2, (n, n))
+        first, *added = polynomials.unbind(1)
+
+        first = F.hardtanh(first, -ENTRY_LIMIT, ENTRY_LIMIT)
+        x = first
+        for layer_gates, polynomial in zip(gates.unbind(1), added, strict=True):
+            x = _product_layer(x, layer_gates) + polynomial
+            x = F.hardtanh(x, -ENTRY_LIMIT, ENTRY_LIMIT)
+        # The floor of a half keeps training from settling on the zero answer.
+        size = (1 + log_size.clamp(max=LOG_SIZE_LIMIT).exp()) / 2
         return Features(x * size[..., None], torch.stack([a, first, x], 1), summary)
 
     def _spectrum(self, a: Tensor) -> Features:
@@ -176,16 +227,21 @@ class EquivariantNet(nn.Module):
         mean = _trace(a) / n
         if self.output == "values":
             a = a - mean * torch.eye(n, dtype=a.dtype, device=a.device)
-            unit = 2 * ((a * a.mT).mean((1, 2), keepdim=True) * n).clamp_min(tiny).sqrt()
+            variance = (a * a.mT).mean((1, 2), keepdim=True) * n  # of the eigenvalues
+            unit = 2 * variance.clamp_min(tiny).sqrt()
             a = a / unit
         else:
             # The small singular values decide the error, and the embedding's points are densest left of zero.
-            a, unit = a / (-2 * mean.clamp_min(tiny)), mean.clamp_min(tiny).sqrt()
+            a = a / (-2 * mean.clamp_min(tiny))
+            unit = mean.clamp_min(tiny).sqrt()
         summary, _ = self._read(a, math.log(n / 4))
-        index = torch.arange(max(n, self.degree), dtype=a.dtype, device=a.device)
+
+        # The values are evenly spaced in [0, 1], plus a learned cosine series.
         terms = min(n, self.degree)
-        cosines = torch.cos(index[:terms, None] * (index[:n] + 0.5) * (math.pi / n))
-        values = (self.head(summary)[:, :terms] @ cosines + (index[:n] + 0.5) / n) * unit[:, 0]
+        index = torch.arange(n, dtype=a.dtype, device=a.device)
+        even = (index + 0.5) / n
+        cosines = torch.cos(math.pi * index[:terms, None] * even)
+        values = (even + self.head(summary)[:, :terms] @ cosines) * unit[:, 0]
         values = values + (mean - unit / 2)[:, 0] if self.output == "values" else values.abs()
         square = a.bmm(a)
         return Features(values.sort().values, torch.stack([a, square, square.bmm(a)], 1), summary)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 COMPONENTS = 3
+MEAN_SHIFT_STEPS = 4
 
 
 class Mixture(NamedTuple):
@@ -25,23 +26,29 @@ class Mixture(NamedTuple):
 
         Double-precision words keep their digits until the centres are subtracted, whatever the mixture's precision.
         """
-        weights, centres, spreads = (field[:, None] for field in self[:3])
-        offset, below, above = (part.to(spreads.dtype) for part in (values - centres, below, above))
-        low, high = (below - offset) / spreads, (above + offset) / spreads
+        spreads = self.spreads[:, None]
+        offset = (values - self.centres[:, None]).to(spreads.dtype)
+        below = below.to(spreads.dtype)
+        above = above.to(spreads.dtype)
+        low = (below - offset) / spreads
+        high = (above + offset) / spreads
         # A difference of two sigmoids as a product, which loses nothing for narrow intervals or far tails.
         # Its last factor, 1 - exp(-width), avoids expm1, which torch compiles to exp(x) - 1 on a CPU.
         half = ((below + above) / (2 * spreads)).clamp_min(1e-30).tanh()
         mass = F.logsigmoid(high) + F.logsigmoid(low) + (2 * half / (1 + half)).log()
-        continuous = torch.logsumexp(weights + mass, 0)
+        continuous = torch.logsumexp(self.log_weights[:, None] + mass, 0)
         return torch.where(values == 0, torch.logaddexp(continuous, self.log_zero), continuous)
 
-    def modes(self, steps: int = 4) -> Tensor:
+    def modes(self) -> Tensor:
         """Local maxima of the density (COMPONENTS, ...) in double precision, by mean shift from each centre."""
-        weights, centres, spreads = (field[:, None].double() for field in self[:3])
-        points, heights = centres[:, 0], weights.exp() / spreads**3
-        for _ in range(steps):
-            z = (points - centres).div_(spreads).abs_().clamp_(1e-6, 300)
-            tail = z.neg().exp_()
-            pull = (1 - tail).mul_(tail).mul_(heights).div_(tail.add_(1).pow_(3).mul_(z))
-            points = (pull * centres).sum(0) / pull.sum(0)
+        centres = self.centres[:, None].double()
+        spreads = self.spreads[:, None].double()
+        heights = self.log_weights[:, None].double().exp() / spreads**3
+        points = centres[:, 0]
+        for _ in range(MEAN_SHIFT_STEPS):
+            distances = ((points - centres) / spreads).abs_().clamp_(1e-6, 300)
+            tails = distances.neg().exp_()
+            slopes = heights * tails * (1 - tails) / (1 + tails) ** 3  # of each logistic density
+            pulls = slopes / distances
+            points = (pulls * centres).sum(0) / pulls.sum(0)
         return points

@@ -14,13 +14,21 @@ from torch import Tensor, nn
 
 from ..runtime.onednn import Linear
 from .attention import Attention, Cache, KeysValues
-from .equivariant import EquivariantNet
+from .equivariant import Features
 from .mixture import COMPONENTS, Mixture
 from .spectral import SpectralNet
 
 MAX_SIZE = 100
 MAX_OPERANDS = 2
 MAX_BLOCKS = 3
+POSITION_DEVIATION = 0.2
+LOG_MAGNITUDE_LIMIT = 30
+FIRST_LOG_SPREADS = (-5, -1)  # of the narrowest and the widest component, in units of the answer's scale
+LOG_SPREAD_LIMITS = (-16, 8)
+# The decoder reads these on a logarithmic scale, which turns linear below 1 / resolution of the answer's scale.
+ESTIMATE_RESOLUTION = 10
+ERROR_RESOLUTION = 300
+NUMBER_FEATURES = 5
 
 
 class Layout(NamedTuple):
@@ -48,7 +56,7 @@ class Size:
     heads: int
 
 
-def _silent(layer: Linear) -> Linear:
+def _zeroed(layer: Linear) -> Linear:
     """Start a residual branch at zero."""
     nn.init.zeros_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -62,8 +70,9 @@ def _norm(x: Tensor) -> Tensor:
 class SwiGLU(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate, self.up = Linear(width, 2 * width), Linear(width, 2 * width)
-        self.down = _silent(Linear(2 * width, width))
+        self.gate = Linear(width, 2 * width)
+        self.up = Linear(width, 2 * width)
+        self.down = _zeroed(Linear(2 * width, width))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(F.silu(self.gate(x)) * self.up(x))
@@ -74,15 +83,19 @@ class MatrixProduct(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.left, self.right = Linear(width, width // 2), Linear(width, width // 2)
-        self.out = _silent(Linear(width // 2, width))
-        self.trace = _silent(Linear(width // 2, width))
+        self.left = Linear(width, width // 2)
+        self.right = Linear(width, width // 2)
+        self.out = _zeroed(Linear(width // 2, width))
+        self.trace = _zeroed(Linear(width // 2, width))
 
     def forward(self, x: Tensor, n: int) -> Tensor:
-        left, right = (side(x).transpose(1, 2).unflatten(2, (n, n)) for side in (self.left, self.right))
+        left = self.left(x).mT.unflatten(2, (n, n))  # (B, channels, n, n)
+        right = self.right(x).mT.unflatten(2, (n, n))
         half = left.shape[1] // 2
-        product = torch.cat([left[:, :half], left[:, half:].mT], 1) @ right * n**-0.5  # (B, C, n, n)
-        return self.out(product.flatten(2).transpose(1, 2)) + self.trace(product.diagonal(0, 2, 3).mean(2))[:, None]
+        left = torch.cat([left[:, :half], left[:, half:].mT], 1)
+        product = left @ right * n**-0.5
+        traces = product.diagonal(0, 2, 3).mean(2)
+        return self.out(product.flatten(2).mT) + self.trace(traces)[:, None]
 
 
 class EncoderLayer(nn.Module):
@@ -90,8 +103,9 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.product = MatrixProduct(size.width) if product else None
         self.self_attention = Attention(size.width, size.heads, attention_dropout)
-        _silent(self.self_attention.out_lin)
-        self.ffn, self.drop = SwiGLU(size.width), nn.Dropout(dropout)
+        _zeroed(self.self_attention.out_lin)
+        self.ffn = SwiGLU(size.width)
+        self.drop = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, n: int) -> Tensor:
         h = _norm(x)
@@ -106,9 +120,10 @@ class DecoderLayer(nn.Module):
         super().__init__()
         self.self_attention = Attention(size.width, size.heads, attention_dropout)
         self.cross_attention = Attention(size.width, size.heads, attention_dropout, source_width)
-        _silent(self.self_attention.out_lin)
-        _silent(self.cross_attention.out_lin)
-        self.ffn, self.drop = SwiGLU(size.width), nn.Dropout(dropout)
+        _zeroed(self.self_attention.out_lin)
+        _zeroed(self.cross_attention.out_lin)
+        self.ffn = SwiGLU(size.width)
+        self.drop = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, source: KeysValues, cache: Cache | None) -> Tensor:
         h = _norm(x)
@@ -121,13 +136,40 @@ class Stem(nn.Module):
 
     def __init__(self, width: int, spectral: SpectralNet | None, scale: float) -> None:
         super().__init__()
-        self.spectral, self.scale = spectral, scale  # the typical magnitude of an answer's entries
+        self.spectral = spectral
+        self.scale = scale  # the typical magnitude of an answer's entries
         self.operands = Linear(2 * MAX_OPERANDS + 1, width)
         if spectral is None:
-            self.readout, self.magnitude = Linear(width, MAX_BLOCKS), _silent(Linear(width, 1))
+            self.readout = Linear(width, MAX_BLOCKS)
+            self.magnitude = _zeroed(Linear(width, 1))
         else:
-            net: EquivariantNet = spectral.net
-            self.channels, self.summary = Linear(net.n_channels, width), Linear(spectral.width, width)
+            self.channels = Linear(spectral.net.n_channels, width)
+            self.summary = Linear(spectral.width, width)
+
+    def read_out(self, cells: Tensor, results: list[Tensor]) -> Tensor:
+        """The estimates (B, T), from the encoder's cells (B, n * n, width) and those of each result."""
+        with torch.autocast(cells.device.type, enabled=False):
+            entries = [self.readout(result)[..., block] for block, result in enumerate(results)]
+            log_magnitude = self.magnitude(_norm(cells.mean(1))).clamp(-LOG_MAGNITUDE_LIMIT, LOG_MAGNITUDE_LIMIT)
+            return torch.cat(entries, 1) * log_magnitude.exp() * self.scale
+
+    def embed(self, features: Features, n: int, count: int | None) -> Tensor:
+        """The equivariant layers' features of the first `count` matrices, as cells (count, n * n, width).
+
+        Those layers learn from the estimate's error alone: the token likelihood would only add noise.
+        """
+        channels = features.channels[:count].detach().asinh()
+        pad = n - channels.shape[-1]
+        channels = F.pad(channels, (0, pad, 0, pad)).flatten(2).mT
+        summary = _norm(features.summary[:count].detach())
+        return self.channels(channels) + self.summary(summary)[:, None]
+
+
+def _scales(estimate: Tensor, layout: Layout) -> Tensor:
+    """For each number (B, T), the mean magnitude of the result that it is part of."""
+    results = estimate.abs().split([height * layout.columns for height in layout.heights], 1)
+    means = [result.mean(1, keepdim=True).expand_as(result) for result in results]
+    return torch.cat(means, 1).clamp_min(1e-20)
 
 
 class NumberTransformer(nn.Module):
@@ -144,21 +186,23 @@ class NumberTransformer(nn.Module):
         """`scale` is the deviation of the input's entries."""
         super().__init__()
         self.scale = scale
-        self.tasks, self.stems = list(stems), nn.ModuleList(stems.values())
-        self.rows, self.columns = nn.Embedding(MAX_SIZE, encoder.width), nn.Embedding(MAX_SIZE, encoder.width)
+        self.tasks = list(stems)
+        self.stems = nn.ModuleList(stems.values())
+        self.rows = nn.Embedding(MAX_SIZE, encoder.width)
+        self.columns = nn.Embedding(MAX_SIZE, encoder.width)
         self.blocks = nn.Embedding(MAX_BLOCKS, decoder.width)
         for table in (self.rows, self.columns, self.blocks):
-            nn.init.normal_(table.weight, std=0.2)
+            nn.init.normal_(table.weight, std=POSITION_DEVIATION)
         self.encoder = nn.ModuleList(
             EncoderLayer(encoder, product, dropout, attention_dropout) for _ in range(encoder.layers)
         )
-        self.query, self.numbers = Linear(encoder.width, decoder.width), Linear(5, decoder.width)
+        self.query = Linear(encoder.width, decoder.width)
+        self.numbers = Linear(NUMBER_FEATURES, decoder.width)
         self.decoder = nn.ModuleList(
             DecoderLayer(decoder, encoder.width, dropout, attention_dropout) for _ in range(decoder.layers)
         )
-        self.head = _silent(Linear(decoder.width, 3 * COMPONENTS + 1))
-        # A narrow, a middling and a wide component, in log-units of the answer's scale.
-        self.register_buffer("log_spreads", torch.linspace(-5, -1, COMPONENTS), persistent=False)
+        self.head = _zeroed(Linear(decoder.width, 3 * COMPONENTS + 1))  # shifts, spreads, weights and zero's weight
+        self.register_buffer("log_spreads", torch.linspace(*FIRST_LOG_SPREADS, COMPONENTS), persistent=False)
 
     def _grid(self, x: Tensor, layout: Layout, n: int) -> Tensor:
         """(B, r, c) -> (B, n * n, features): each operand and its transpose, padded with zeros, and the diagonal."""
@@ -173,14 +217,11 @@ class NumberTransformer(nn.Module):
         stem = self.stems[self.tasks.index(layout.task)]
         assert isinstance(stem, Stem)
         n = max(x.shape[1], *layout.widths, *layout.heights, layout.columns)
-        if stem.spectral is not None:
-            # These layers learn from the estimate's error alone: the token likelihood would only add noise.
-            answer, channels, summary = stem.spectral(x)
-            estimate, x, pad = answer.flatten(1), x[:decoded], n - channels.shape[-1]
-            channels = F.pad(channels[:decoded].detach().asinh(), (0, pad, 0, pad)).flatten(2).transpose(1, 2)
-            cells = stem.channels(channels) + stem.summary(_norm(summary[:decoded].detach()))[:, None]
-        else:
-            cells = x.new_zeros(())
+        cells = x.new_zeros(())
+        if stem.spectral is not None:  # it makes the estimate, so the encoder serves only the decoder
+            features = stem.spectral(x)
+            cells = stem.embed(features, n, decoded)
+            x = x[:decoded]
         positions = (self.rows.weight[:n, None] + self.columns.weight[:n]).flatten(0, 1)
         with torch.autocast(x.device.type, enabled=False):  # values need all their digits
             cells = cells + stem.operands(self._grid(x, layout, n)) + positions
@@ -190,16 +231,12 @@ class NumberTransformer(nn.Module):
         # Entry (i, j) of each result reads cell (i, j).
         grid = cells.unflatten(1, (n, n))
         results = [grid[:, :height, : layout.columns].flatten(1, 2) for height in layout.heights]
-        if stem.spectral is None:
-            with torch.autocast(x.device.type, enabled=False):
-                entries = torch.cat([stem.readout(result)[..., b] for b, result in enumerate(results)], 1)
-                estimate = entries * stem.magnitude(_norm(cells.mean(1))).clamp(-30, 30).exp() * stem.scale
+        estimate = stem.read_out(cells, results) if stem.spectral is None else features.answer.flatten(1)
         queries = [self.query(_norm(result[:decoded])) + self.blocks.weight[b] for b, result in enumerate(results)]
-        memory, anchor = _norm(cells[:decoded]), estimate[:decoded].detach()
+        memory = _norm(cells[:decoded])
         sources = [layer.get_submodule("cross_attention").project(memory) for layer in self.decoder]  # type: ignore[operator]
-        blocks = anchor.abs().split([height * layout.columns for height in layout.heights], 1)
-        scale = torch.cat([block.mean(1, keepdim=True).expand_as(block) for block in blocks], 1).clamp_min(1e-20)
-        return estimate, Encoded(sources, torch.cat(queries, 1), anchor, scale)
+        anchor = estimate[:decoded].detach()
+        return estimate, Encoded(sources, torch.cat(queries, 1), anchor, _scales(anchor, layout))
 
     def decode(self, encoded: Encoded, previous: Tensor, caches: list[Cache] | None = None) -> Mixture:
         """The distributions of the next L numbers of each hypothesis.
@@ -207,17 +244,21 @@ class NumberTransformer(nn.Module):
         `previous` (B * beams, L) holds the number before each, with 0 before the first.
         """
         start = caches[0].length if caches else 0
-        steps, beams = slice(start, start + previous.shape[1]), len(previous) // len(encoded.scale)
-        expected = F.pad(encoded.estimate, (1, 0))[:, steps]
-        queries, estimate, expected, scale = (
-            part.repeat_interleave(beams, 0) if beams > 1 else part
-            for part in (encoded.queries[:, steps], encoded.estimate[:, steps], expected, encoded.scale[:, steps])
-        )
+        steps = slice(start, start + previous.shape[1])
+        beams = len(previous) // len(encoded.scale)
+
+        def by_hypothesis(by_matrix: Tensor) -> Tensor:
+            return by_matrix[:, steps].repeat_interleave(beams, 0) if beams > 1 else by_matrix[:, steps]
+
+        queries = by_hypothesis(encoded.queries)
+        estimate = by_hypothesis(encoded.estimate)
+        scale = by_hypothesis(encoded.scale)
+        previous_error = previous - by_hypothesis(F.pad(encoded.estimate, (1, 0)))
         numbers = [
-            (10 * estimate / scale).asinh(),
+            (ESTIMATE_RESOLUTION * estimate / scale).asinh(),
             scale.log() / 4,
             (previous / scale).asinh(),
-            (300 * (previous - expected) / scale).asinh(),  # the estimate's errors are correlated
+            (ERROR_RESOLUTION * previous_error / scale).asinh(),  # the estimate's errors are correlated
             (previous == 0).to(previous.dtype),
         ]
         x = queries + self.numbers(torch.stack(numbers, 2))
@@ -226,7 +267,8 @@ class NumberTransformer(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             outputs = self.head(_norm(x.float())).permute(2, 0, 1).contiguous()
         shifts, widths, logits = outputs.split([COMPONENTS, COMPONENTS, COMPONENTS + 1])
-        spreads = scale * (widths + self.get_buffer("log_spreads")[:, None, None]).clamp(-16, 8).exp()
+        log_spreads = widths + self.get_buffer("log_spreads")[:, None, None]
+        spreads = scale * log_spreads.clamp(*LOG_SPREAD_LIMITS).exp()
         weights = logits.log_softmax(0)
         # A component moves in units of its own spread, so a sure one cannot blur a good estimate.
         return Mixture(weights[1:], estimate + spreads * shifts, spreads, weights[:1])

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from ..runtime.onednn import Linear
 from .equivariant import Block, EquivariantNet, Features, characteristic_terms
 
+SUMMARY_GAIN = 0.1  # at first, a filter depends mostly on its own eigenvalue
+
 
 class VectorHead(nn.Module):
     """Learns a polynomial p for each eigenvalue, and answers p(A)² times the all-ones vector, normalised.
@@ -17,27 +19,34 @@ class VectorHead(nn.Module):
     def __init__(self, width: int, degree: int) -> None:
         super().__init__()
         self.degree = degree
-        self.summary, self.value = Linear(width, width // 2), Linear(3, width // 2)
+        self.summary = Linear(width, width // 2)
+        self.value = Linear(3, width // 2)
         self.blocks = nn.Sequential(Block(width // 2), Block(width // 2))
         self.mix = Linear(width // 2, degree)
 
     def forward(self, features: Features) -> Tensor:
         """Unit columns (B, n, n), in the order of the values."""
-        a, values = features.channels[:, 0], features.answer.detach()
+        a = features.channels[:, 0]
         n = a.shape[-1]
-        z, rank = F.layer_norm(values, (n,), eps=1e-30), torch.linspace(-1, 1, n, device=a.device).expand_as(values)
+        values = F.layer_norm(features.answer.detach(), (n,), eps=1e-30)
+        ranks = torch.linspace(-1, 1, n, device=a.device).expand_as(values)
         summary = self.summary(F.layer_norm(features.summary, features.summary.shape[1:]))
-        h = self.value(torch.stack([z, z * z, rank], 2)) + 0.1 * summary[:, None]
-        basis = characteristic_terms(2 * a, self.degree)[1]
-        filters = (self.mix(self.blocks(h))[..., : basis.shape[1]] @ basis.flatten(2)).unflatten(2, (n, n))
-        return F.normalize((filters @ filters.sum(3, keepdim=True))[..., 0], dim=2, eps=1e-20).mT
+        hidden = self.value(torch.stack([values, values * values, ranks], 2)) + SUMMARY_GAIN * summary[:, None]
+
+        _, basis = characteristic_terms(2 * a, self.degree)
+        weights = self.mix(self.blocks(hidden))[..., : basis.shape[1]]
+        filters = (weights @ basis.flatten(2)).unflatten(2, (n, n))  # (B, n, n, n): p(A) for each eigenvalue
+        vectors = (filters @ filters.sum(3, keepdim=True))[..., 0]
+        return F.normalize(vectors, dim=2, eps=1e-20).mT
 
 
 class SpectralNet(nn.Module):
     def __init__(self, kind: str, width: int, layers: int, degree: int, scale: float, size: int) -> None:
         """`scale` is the deviation of the training matrices' entries, and `size` the largest of their sizes."""
         super().__init__()
-        self.kind, self.width, self.size = kind, width, size
+        self.kind = kind
+        self.width = width
+        self.size = size
         output = {"function": "matrix", "singularvalues": "roots"}.get(kind, "values")
         self.net = EquivariantNet(output, width, layers, scale, degree)  # type: ignore[arg-type]
         self.vectors = VectorHead(width, degree) if kind == "eigenvectors" else None
@@ -47,7 +56,8 @@ class SpectralNet(nn.Module):
         with torch.autocast(a.device.type, enabled=False):
             if self.kind == "function":
                 # f(A ⊕ 0) holds f(A), so padding makes every size the same task, with the same coefficients.
-                n, pad = a.shape[1], max(0, self.size - a.shape[1])
+                n = a.shape[1]
+                pad = max(0, self.size - n)
                 answer, channels, summary = self.net(F.pad(a, (0, pad, 0, pad)) if pad else a)
                 return Features(answer[:, :n, :n], channels[..., :n, :n], summary)
             if self.kind == "singularvalues":

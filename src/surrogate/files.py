@@ -18,7 +18,7 @@ FORMAT = 1
 SHIPPED = Path(__file__).parent / "fitted"
 MAX_BYTES = 2**24
 
-_NUMPY_FILE = '''"""Written by matfun surrogate export. It needs only NumPy, and does not check its input against the domain."""
+_NUMPY_FILE = '''"""Written by matfun surrogate export. It needs only NumPy, and does not check the domain."""
 
 import numpy as np
 

@@ -40,26 +40,33 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -
 
 def learning_rate(spec: OptimizerSpec, step: int) -> float:
     """The rate for the update that follows `step` earlier ones, before any annealing."""
-    v = spec.values
-    peak, warmup = v["lr"], v.get("warmup_updates", 0)
+    values = spec.values
+    peak = values["lr"]
+    warmup = values.get("warmup_updates", 0)
     if step < warmup:
-        return v["warmup_init_lr"] + (peak - v["warmup_init_lr"]) * step / warmup
+        first = values["warmup_init_lr"]
+        return first + (peak - first) * step / warmup
     if spec.name == "adam_inverse_sqrt":
-        return peak * (max(warmup, 1) / max(step, 1)) ** v["exp_factor"]
-    if not spec.name.endswith("cosine"):
-        return peak
+        return peak * (max(warmup, 1) / max(step, 1)) ** values["exp_factor"]
+    return _cosine_rate(spec, step - warmup) if spec.name.endswith("cosine") else peak
 
-    # Cosine cycles, each `period_mult` times as long as the last, between bounds that shrink each cycle.
-    t, period, growth = step - warmup, v["init_period"], v["period_mult"]
-    smooth = spec.name == "adam_smooth_cosine"
+
+def _cosine_rate(spec: OptimizerSpec, elapsed: float) -> float:
+    """Cosine cycles, each `period_mult` times as long as the last, between bounds that shrink each cycle."""
+    values = spec.values
+    period = values["init_period"]
+    growth = values["period_mult"]
     if growth == 1:
-        cycle = math.floor(t / period)
-        t -= cycle * period
+        cycle = math.floor(elapsed / period)
+        elapsed -= cycle * period
     else:
-        cycle = math.floor(math.log(max(1 - t / period * (1 - growth), 1e-300), growth))
-        t -= (1 - growth**cycle) / (1 - growth) * period
+        cycle = math.floor(math.log(max(1 - elapsed / period * (1 - growth), 1e-300), growth))
+        elapsed -= (1 - growth**cycle) / (1 - growth) * period
         period *= growth**cycle
-    if smooth:  # the rate comes back up, so the bounds change at the trough
-        cycle += math.floor(t / period - 0.5)
-    low, high = v["min_lr"] * v["lr_shrink_min"] ** cycle, peak * v["lr_shrink"] ** cycle
-    return low + (high - low) * (1 + math.cos((1 + smooth) * math.pi * t / period)) / 2
+    angle = math.pi * elapsed / period
+    if spec.name == "adam_smooth_cosine":  # the rate comes back up, so the bounds change at the trough
+        angle *= 2
+        cycle += math.floor(elapsed / period - 0.5)
+    low = values["min_lr"] * values["lr_shrink_min"] ** cycle
+    high = values["lr"] * values["lr_shrink"] ** cycle
+    return low + (high - low) * (1 + math.cos(angle)) / 2

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 MAX_SIDE = 1024  # Longer sides are not rotated: their factors would cost more than they save.
+SHIFT = 1e-7  # It keeps the basis where a covariance is singular, as it is behind a zero-initialised layer.
 HOST_QR_SIDE = 256  # A GPU factorises a stack one matrix at a time, which on small ones is slower than its host.
 
 
@@ -57,7 +58,8 @@ class Soap(torch.optim.Optimizer):
         if not state:
             state.update(_initial_state(grad, rotated))
         state["step"] += 1
-        step, (beta1, beta2) = state["step"], group["betas"]
+        step = state["step"]
+        beta1, beta2 = group["betas"]
 
         if rotated:
             early = step < group["refresh"]  # The bases are poor at first, so they move at every step.
@@ -71,12 +73,12 @@ class Soap(torch.optim.Optimizer):
         update = state["mean"] / state["square"].sqrt().add_(group["eps"])
         update = _rotate_back(state, update).view(shape)
 
-        moved, updates = zip(
-            *((p, u) for p, u in zip(params, update.unbind(), strict=True) if p.grad is not None), strict=True
-        )
+        moved = [p for p in params if p.grad is not None]
+        updates = [part for p, part in zip(params, update.unbind(), strict=True) if p.grad is not None]
         if group["weight_decay"]:
             torch._foreach_mul_(moved, 1 - group["lr"] * group["weight_decay"])
-        torch._foreach_add_(moved, updates, alpha=-group["lr"] * (1 - beta2**step) ** 0.5 / (1 - beta1**step))
+        bias_correction = (1 - beta2**step) ** 0.5 / (1 - beta1**step)
+        torch._foreach_add_(moved, updates, alpha=-group["lr"] * bias_correction)
 
 
 def _initial_state(grad: Tensor, rotated: bool) -> dict[str, Any]:
@@ -111,10 +113,10 @@ def _refresh_bases(state: dict[str, Any]) -> None:
     for side, dim in (("left", 1), ("right", 2)):
         if side not in state:
             continue
-        old, covariance = state[side], state[f"{side}_covariance"]
+        old = state[side]
+        covariance = state[f"{side}_covariance"]
         size = covariance.diagonal(dim1=1, dim2=2).sum(1)[:, None, None]
-        # The shift keeps the basis where the covariance is singular, as it is behind a zero-initialised layer.
-        image = (covariance / size.clamp_min(1e-30)).bmm(old).add_(old, alpha=1e-7)
+        image = (covariance / size.clamp_min(1e-30)).bmm(old).add_(old, alpha=SHIFT)
         order = (old * image).sum(1, keepdim=True).argsort(dim=2, descending=True, stable=True)
         image = image.take_along_dim(order, 2)
         on_host = image.is_mps or len(image[0]) <= HOST_QR_SIDE

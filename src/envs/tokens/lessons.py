@@ -42,7 +42,7 @@ def hints(a: np.ndarray, answers: np.ndarray, stages: int) -> np.ndarray:
     """(B, r·c, H): for each entry of A, the steps from it to a function of A, as far as `stages` says.
 
     1. The entry itself.
-    2. Its like in A² and A³, and then three invariants: the traces of A, B² and B³, where B is A less its mean diagonal.
+    2. Its like in A² and A³, and three invariants: the traces of A, B² and B³, where B is A less its mean diagonal.
     3. The answer's least-squares coefficients on I, B and B², which for 3×3 matrices give it whole.
     """
     columns = [a]

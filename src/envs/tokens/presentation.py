@@ -14,7 +14,8 @@ from .vocabulary import Vocabulary
 
 class Presentation:
     def __init__(self, config: Config, operations: Mapping[str, Operation]) -> None:
-        self.limits, self.operations = config.sequence, operations
+        self.limits = config.sequence
+        self.operations = operations
         self.source = parse_encoding(self.limits.input_encoding)
         self.target = parse_encoding(self.limits.output_encoding)
         self._lettered = config.data.operation == "cotraining"

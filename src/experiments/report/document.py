@@ -145,7 +145,8 @@ def _latex_block(block: Block) -> str:
         case Heading(text, level):
             return rf"\{'sub' * (level - 1)}section*{{{_latex(text)}}}"
         case Table():
-            return rf"{{\footnotesize\setlength{{\LTleft}}{{0pt}}{_tabular(block, _wrapping_columns(block), 'longtable')}}}"
+            table = _tabular(block, _wrapping_columns(block), "longtable")
+            return rf"{{\footnotesize\setlength{{\LTleft}}{{0pt}}{table}}}"
         case Image(stem, caption):
             size = r"width=\linewidth,height=0.45\textheight,keepaspectratio"
             return rf"\includegraphics[{size}]{{{stem}.pdf}}\\*" + f"\n{_latex(caption)}"

@@ -81,7 +81,7 @@ def problem_labels(settings: Sequence[Flags]) -> pd.DataFrame:
     parts = parts[varying(parts)].assign(tested=list(map(_tested_on, settings)))
     conditions = [words.join(*line) for line in parts.to_numpy()]
     tasks = [f"{words.operation(setting)} {words.size(setting)}".strip() for setting in settings]
-    problem = list(map(words.join, tasks, conditions))
+    problem = list(map(words.join, tasks, conditions, strict=True))
     return pd.DataFrame({"task": tasks, "distribution": distribution, "conditions": conditions, "problem": problem})
 
 
