@@ -1,12 +1,7 @@
-import os
+from pathlib import Path
 
-# Test processes run side by side, and more threads than cores makes torch crawl.
-for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ.setdefault(name, "1")
-
-from pathlib import Path  # noqa: E402
-
-import pytest  # noqa: E402
+import pytest
+import torch
 
 ROOT = Path(__file__).parent.parent
 
@@ -28,10 +23,6 @@ TINY = {
     "fourier": {"train_size": 32},
     "cnn": {"train_size": 32},
 }
-
-
-def pytest_addoption(parser):
-    parser.addoption("--rewrite-loss-curves", action="store_true", help="store each environment's losses anew")
 
 
 @pytest.fixture
@@ -64,6 +55,15 @@ def tiny(tmp_path):
         return {"env_name": env_name} | small | TINY[env_name] | more
 
     return flags
+
+
+@pytest.fixture
+def tf32():
+    """As a user who has switched TF32 on."""
+    before = torch.backends.cuda.matmul.fp32_precision
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
+    yield
+    torch.backends.cuda.matmul.fp32_precision = before
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..storage.matrices import check_entries, open_matrices
+from ..linalg.reference import check_entries
+from ..storage.matrices import open_matrices
 from ..surrogate import files
 from ..surrogate.domains import ROUND_OFF, SLACK, Disc, Domain, Interval
 from ..surrogate.fitting import Fit, Specification, fit

@@ -31,7 +31,7 @@ from .preparation import prepare
 from .solver import as_stack
 
 
-class Outcome(NamedTuple):
+class TestedModel(NamedTuple):
     model: Model
     score: Score
 
@@ -64,7 +64,7 @@ def train(*, progress: bool = True, **flags: Any) -> Model:
     >>> import matfun, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     model = matfun.train(
-    ...         env_name="mlp", operation="transpose", max_epoch=5, eval_size=100, dump_path=folder, progress=False
+    ...         env_name="mlp", operation="transpose", max_epoch=12, eval_size=100, dump_path=folder, progress=False
     ...     )
     >>> model.predict([[0.5, 0.3, 0], [0, -0.5, 0], [0, 0, 0.9]]).round(1)[1, 0]
     np.float64(0.3)
@@ -79,7 +79,9 @@ def train(*, progress: bool = True, **flags: Any) -> Model:
     return outcome.model
 
 
-def run_training(flags: Mapping[str, Any], launch: Launch | None = None, show_progress: bool = True) -> Outcome | None:
+def run_training(
+    flags: Mapping[str, Any], launch: Launch | None = None, show_progress: bool = True
+) -> TestedModel | None:
     """Do what the flags ask. `launch` saves planning again. None is the result of --export_data."""
     given = normalise(flags)
     load_plugins(given.get("plugin", ""))
@@ -91,7 +93,7 @@ def run_training(flags: Mapping[str, Any], launch: Launch | None = None, show_pr
         stack.enter_context(joined(ranks, MachineConfig(**pick(given, "machine"))))
         note_needless(flags)
         if given.get("eval_only") or given.get("eval_from_exp"):
-            return Outcome(*score_only(given, ranks))
+            return TestedModel(*score_only(given, ranks))
 
         launch = ranks.gather((launch or plan(given)) if ranks.leader else None)[0]
         assert launch
@@ -127,7 +129,7 @@ def _save_array(matrices: np.ndarray, folder: Path) -> Path:
     return path
 
 
-def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> Outcome:
+def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> TestedModel:
     """Do whatever is left of training and of the test."""
     keep_freed_memory()
     trained_now = False
@@ -142,14 +144,16 @@ def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> Outc
     model.path = run.path
     earlier = ranks.gather(run.read_result())[0]
     if earlier and launch.finished and not trained_now:
-        return Outcome(model, Score.from_dict(earlier["score"]))
+        if ranks.leader and not run.read_config():
+            _record_test_flags(launch, run, model)
+        return TestedModel(model, Score.from_dict(earlier["score"]))
     with requeue_on_warning(ranks.leader):
         score = score_own_test(model, affecting(launch.config.flags(), Affects.TEST))
     if ranks.leader:
         write_json(run.result, _cost(model, run, earlier) | {"score": score.as_dict()})
         _record_test_flags(launch, run, model)
         log.debug("%s", format_score(score))
-    return Outcome(model, score)
+    return TestedModel(model, score)
 
 
 def _train(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> bool:

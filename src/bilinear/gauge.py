@@ -1,6 +1,5 @@
 """The rescalings of single weights that take a solution to another with the same zeros."""
 
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -9,16 +8,14 @@ from scipy.linalg import eigh
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from .network import Network
-from .solvers import SOLVED
 
 PRIMES = (2, 3, 5, 7)
-MAX_POWER = 9  # fast-matmul reads one digit
 
 
-def _terms(network: Network, support: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-    """Every term u·v·w of the weights in `support`: a row that marks its three weights, and its equation.
+def _balance(network: Network, support: np.ndarray) -> sparse.csr_array:
+    """A matrix whose null vectors g are the ways to scale the weights in `support` by exp(g).
 
-    The equation is a flat index into the target, or -1 where it does not count.
+    The terms u·v·w of an equation must all scale alike, and not at all where the target is not zero.
     """
     u, v, w = (support[rows] for rows in network.rows)
     i, a, j, b, k, c, product = np.nonzero(u[:, :, None, None, None, None] & v[:, :, None, None] & w)
@@ -29,18 +26,10 @@ def _terms(network: Network, support: np.ndarray) -> tuple[sparse.csr_array, np.
     )
     equation = np.ravel_multi_index((i, j, k, a + b + c), network.target.shape, mode="clip")
     counts = (a + b + c <= network.order) & (network.mask.flat[equation] != 0)
-    return first + second + third, np.where(counts, equation, -1)
-
-
-def _balance(network: Network, support: np.ndarray) -> sparse.csr_array:
-    """A matrix whose null vectors g are the ways to scale the weights in `support` by exp(g).
-
-    The terms of an equation must all scale alike, and not at all where the target is not zero.
-    """
-    terms, equation = _terms(network, support)
-    terms, equation = terms[equation >= 0], equation[equation >= 0]
-    _, first, group = np.unique(equation, return_index=True, return_inverse=True)
-    return terms - sparse.diags_array(1.0 * (network.target.flat[equation] == 0)) @ terms[first[group]]
+    terms = (first + second + third)[counts]  # each row marks a term's three weights
+    equation = equation[counts]
+    _, leader, group = np.unique(equation, return_index=True, return_inverse=True)
+    return terms - sparse.diags_array(1.0 * (network.target.flat[equation] == 0)) @ terms[leader[group]]
 
 
 def scaling_directions(network: Network, weights: np.ndarray) -> np.ndarray:
@@ -83,40 +72,3 @@ def simplify(network: Network, fractions: np.ndarray) -> np.ndarray:
     simplified = fractions.copy()
     simplified[support] = values
     return simplified
-
-
-def powers_of_lambda(network: Network, fractions: np.ndarray) -> np.ndarray | None:
-    """The power of λ on each weight of a solution, or None if it needs too high a one.
-
-    For a graded network, an integer program rescales by powers of λ so that every equation left unsolved gets a
-    positive power. It takes the lowest pole, as that decides the accuracy in floating point, and then small powers.
-    """
-    powers = np.indices(fractions.shape)[1]
-    if network.counted is None:
-        powers[network.rows[2]] -= network.order
-        return powers
-    support = fractions != 0
-    solved = np.abs(Network(network.tensor).residual(fractions.astype(float))[..., 0]) < SOLVED
-    network = replace(network, counted=solved)
-    (terms, equation), balance = _terms(network, support), _balance(network, support)
-    counts = [rows.sum() for rows in np.split(support, [network.rows[2].start])]
-
-    def constraint(matrix: sparse.csr_array, pole: int, least: float, most: float) -> LinearConstraint:
-        last = sparse.csr_array(np.full((matrix.shape[0], 1), pole))
-        return LinearConstraint(sparse.hstack([matrix, -matrix, last]), least, most)
-
-    best = milp(  # the unknowns are up, down and the pole. By custom, negative powers go to W
-        np.repeat([1, 1, 100, 1, 10**4], [*counts, *counts, 1]),
-        constraints=[
-            constraint(balance, 0, 0, 0),
-            constraint(terms[equation < 0], 0, 1, np.inf),
-            constraint(terms, 1, 0, np.inf),
-        ],
-        integrality=np.ones(2 * sum(counts) + 1, int),
-        bounds=Bounds(0, np.repeat([MAX_POWER, 3 * MAX_POWER], [2 * sum(counts), 1])),
-        options={"node_limit": 100},
-    )
-    if best.x is None:
-        return None
-    powers[support] = np.subtract(*np.rint(best.x[:-1]).reshape(2, -1))
-    return powers

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..utils import UserError, stream
 from .border import lift
-from .gauge import powers_of_lambda, simplify
+from .gauge import simplify
 from .network import Network
 from .population import Population
 from .proof import Verdict, verify
@@ -32,6 +32,8 @@ MAX_UNKNOWNS = 4000
 MAX_BATCH_ENTRIES = 2**24  # starts × equations × products
 BATCH = 16
 RESCALINGS = 1000
+GRADED_POLE = 3  # unless a higher one is allowed. With less, gradings rarely help
+POLE_ROUNDS = 20  # for which a search goes on after a proof, to lower the pole
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,10 @@ class Outcome:
 
 
 class _Search:
-    def __init__(self, tensor: Tensor, options: Options, bar: tqdm) -> None:
-        self.tensor, self.options, self.bar = tensor, options, bar
+    def __init__(
+        self, tensor: Tensor, options: Options, bar: tqdm, on_proof: Callable[[Scheme, Verdict], None]
+    ) -> None:
+        self.tensor, self.options, self.bar, self.on_proof = tensor, options, bar, on_proof
         self.scale = max(map(abs, tensor.entries.values()))
         self.network = Network(tensor.array / float(self.scale))
         self.clock = Clock(time.monotonic() + options.seconds)
@@ -88,6 +92,8 @@ class _Search:
                 f"and {MAX_BATCH_ENTRIES:,} for the tensor's size times the rank"
             )
         self.outcome = Outcome(tensor.lower_bound(options.border), int(rank))
+        self.pole_limit = (options.max_pole or math.inf) + 1  # the next scheme's pole must be below this
+        self.rounds_left = math.inf
 
     def note(self, residual: float | np.ndarray, starts: int = 0) -> None:
         outcome = self.outcome
@@ -101,9 +107,10 @@ class _Search:
         return 0.3 * self.draw((self.batch, *network.shape(self.outcome.rank)))
 
     def rounds(self) -> Iterator[None]:
-        """Without end, but an impossible rank gets one round, which shows its residual."""
+        """Until some time after a proof. An impossible rank gets one round, which shows its residual."""
         yield
-        while self.outcome.rank >= self.outcome.lower_bound:
+        while self.outcome.rank >= self.outcome.lower_bound and self.rounds_left > 0:
+            self.rounds_left -= 1
             yield
 
     def rescaled(self) -> Iterator[tuple[Network, np.ndarray]]:
@@ -119,7 +126,8 @@ class _Search:
 
     def minimised(self, warm: np.ndarray | None) -> Iterator[tuple[Network, np.ndarray]]:
         """Numerical solutions by least squares. Only starts whose residual falls with their ridge are followed."""
-        population = Population(self.network.tensor, partial(self.starts, self.network), self.rng, self.options.border)
+        pole = max(GRADED_POLE, self.options.max_pole or 0) if self.options.border else 0
+        population = Population(self.network.tensor, partial(self.starts, self.network), self.rng, pole)
         if warm is not None:
             population.weights[: len(warm)] = warm + 0.1 * population.weights[: len(warm)]
         self.note(self.network.error(population.weights).min())
@@ -128,14 +136,15 @@ class _Search:
             self.note(population.errors.min(), self.batch)
             for response, member in sorted(zip(population.responses(improved, self.clock), improved, strict=True)):
                 network = population.network(member)
-                may_diverge = self.options.border and network.counted is None
+                may_diverge = self.options.border and network.powers is None
                 if response > (0.99 if may_diverge else 0.55):
                     continue
                 point = self.follow(network, population.weights[member], population.ridges[-1, member], may_diverge)
-                if point is not None and network.error(point) < SOLVED:
+                solved = point is not None and network.error(point) < SOLVED
+                if point is not None and solved:
                     yield network, point
-                elif point is not None and may_diverge:
-                    yield from lift(network, point, self.rng, self.clock)
+                if point is not None and self.options.border and solved != may_diverge:
+                    yield from lift(network, point, self.pole_limit, self.rng, self.clock)
                 population.replace(np.array([member]))
 
     def follow(self, network: Network, weights: np.ndarray, ridge: float, may_diverge: bool) -> np.ndarray | None:
@@ -160,29 +169,49 @@ class _Search:
         fractions = rationalise(network, weights, self.clock)
         if network.error(fractions.astype(float)) > SOLVED:
             return False
-        if (powers := powers_of_lambda(network, fractions)) is None:
-            return False
+        powers = network.powers_of_lambda(weights.shape[-1])
         fractions[network.rows[2]] *= self.scale
         scheme = Scheme.of_weights(self.tensor.sizes, simplify(network, fractions), powers)
+        return self.keep(scheme)
+
+    def keep(self, scheme: Scheme) -> bool:
         limit = self.options.max_coefficient or (4 if self.tensor.product else math.inf)
-        if max(map(height, scheme.coefficients)) > limit or scheme.pole > (self.options.max_pole or math.inf):
+        if max(map(height, scheme.coefficients)) > limit or scheme.pole >= self.pole_limit:
             return False
         if not (verdict := verify(scheme, self.tensor)).proved:
             return False
         self.outcome.scheme, self.outcome.verdict = scheme, verdict
+        with tqdm.external_write_mode():
+            self.on_proof(scheme, verdict)
         return True
 
     def solve(self, warm: np.ndarray | None) -> np.ndarray | None:
-        """The numerical solution behind the first proved scheme at the current rank."""
-        solutions = self.minimised(warm) if self.options.method == "als" else self.rescaled()
-        return next((weights for network, weights in solutions if self.prove(network, weights)), None)
+        """The numerical solution behind the proved scheme of lowest pole at the current rank."""
+        self.pole_limit = (self.options.max_pole or math.inf) + 1
+        self.rounds_left = math.inf
+        best = None
+        for network, weights in self.minimised(warm) if self.options.method == "als" else self.rescaled():
+            if self.prove(network, weights) and self.outcome.scheme:
+                best = weights
+                self.pole_limit = self.outcome.scheme.pole
+                self.rounds_left = POLE_ROUNDS
+                if self.pole_limit <= 1:
+                    break
+        return best
 
-    def run(self, on_proof: Callable[[Scheme, Verdict], None]) -> None:
+    def square(self) -> bool:
+        """An m²,k²,n² product at rank r²: search for m,k,n at rank r, and apply that scheme to its own blocks."""
+        wanted = (*(self.tensor.product or (2,)), self.options.rank or 2)
+        *shape, rank = roots = [math.isqrt(size) for size in wanted]
+        if rank < 2 or [root**2 for root in roots] != list(wanted) or self.options.border:
+            return False
+        root = search(Tensor.of_product(*shape), replace(self.options, rank=rank, seconds=self.options.seconds / 2))
+        return bool(root.scheme and self.keep(root.scheme.squared()))
+
+    def run(self) -> None:
         outcome, warm = self.outcome, None
-        while (weights := self.solve(warm)) is not None:
-            assert outcome.scheme and outcome.verdict
-            with tqdm.external_write_mode():
-                on_proof(outcome.scheme, outcome.verdict)
+        while not self.square() and (weights := self.solve(warm)) is not None:
+            assert outcome.scheme
             if self.options.rank or outcome.scheme.rank <= outcome.lower_bound:
                 return
             outcome.rank, outcome.residual = outcome.scheme.rank - 1, math.inf
@@ -206,8 +235,8 @@ def search(
     options = options or Options()
     layout = "{desc}|{bar:10}| {n:.0f}/{total:.0f} s"
     bar = tqdm(total=options.seconds, bar_format=layout, disable=None if progress else True, leave=False, miniters=0)
-    with bar, threadpool_limits(1):  # the matrices are too small for threads, which would also change the rounding
-        state = _Search(tensor, options, bar)
+    with bar, threadpool_limits(1):  # BLAS's own threads would change the rounding
+        state = _Search(tensor, options, bar, on_proof)
         with suppress(OutOfTime):
-            state.run(on_proof)
+            state.run()
     return state.outcome

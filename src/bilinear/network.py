@@ -15,13 +15,13 @@ class Network:
     Order and degree zero give exact schemes. Leading axes are independent starts.
 
     A graded network has degree zero, and each row stands for its weights times a power of λ of its own. An equation
-    whose three powers sum to more than zero vanishes with λ whatever the weights are, and is not `counted`.
+    whose three powers sum to more than zero vanishes with λ whatever the weights are, and does not count.
     """
 
     tensor: np.ndarray  # (I, J, K)
     order: int = 0
     degree: int = 0
-    counted: np.ndarray | None = None  # (..., I, J, K), Boolean; None for all
+    powers: np.ndarray | None = None  # (..., I + J + K), of a graded network's rows
 
     def shape(self, rank: int) -> tuple[int, int, int]:
         return sum(self.tensor.shape), self.degree + 1, rank
@@ -41,7 +41,19 @@ class Network:
     @cached_property
     def mask(self) -> np.ndarray:
         """(..., I, J, K, order + 1): 1 for the equations that count."""
-        return np.ones(self.target.shape) * (1 if self.counted is None else self.counted[..., None])
+        if self.powers is None:
+            return np.ones(self.target.shape)
+        u, v, w = (self.powers[..., rows, None] for rows in self.rows)
+        return 1.0 * (u[..., :, None, None, :] + v[..., None, :, None, :] + w[..., None, None, :, :] <= 0)
+
+    def powers_of_lambda(self, rank: int) -> np.ndarray:
+        """On each weight of one start. By custom, the negative ones go to W."""
+        powers = np.indices(self.shape(rank))[1] + (0 if self.powers is None else self.powers[:, None, None])
+        for rows in self.rows[:2]:
+            powers[self.rows[2]] += powers[rows].min()
+            powers[rows] -= powers[rows].min()
+        powers[self.rows[2]] -= self.order
+        return powers
 
     def design(self, weights: np.ndarray, mode: int) -> np.ndarray:
         """(..., Y, Z, order + 1, degree + 1, R): the output's derivative in any one row of factor `mode`."""

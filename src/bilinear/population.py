@@ -1,10 +1,12 @@
 """A batch of starts that hop from one local minimum to the next."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from .border import Gradings
+from .border import draw_gradings
 from .network import Network
 from .solvers import Clock, alternate
 
@@ -13,7 +15,8 @@ PROBE_SWEEPS = 16
 REDRAWN = 0.3  # the share of products that a hop draws anew
 SLACK = 0.06  # a hop may raise the residual by this share
 STALE = 30  # rounds without progress after which a start is replaced
-UNGRADED = 10  # rounds before any start is graded: gradings find more, but with higher poles
+UNGRADED = 3  # rounds before any start is graded: gradings find more, but with higher poles
+WORK_PER_THREAD = 20_000  # equations × products; on less, threads only wait for the interpreter
 # First and last ridges. A large ridge leads to bounded solutions, which round well. Only a small one allows the
 # growing weights of an ungraded border scheme, or products for the small entries of a tensor.
 LARGE, MEDIUM, SMALL = (0.05, 0.02), (0.03, 0.005), (0.002, 0.0002)
@@ -25,15 +28,13 @@ class Population:
     Most local minima are right but for a few products, so this reaches schemes far sooner than fresh starts do.
     """
 
-    def __init__(
-        self, tensor: np.ndarray, draw: Callable[[], np.ndarray], rng: np.random.Generator, border: bool
-    ) -> None:
-        """`draw` gives random weights (B, rows, 1, R). Under `border`, three starts in four become graded."""
+    def __init__(self, tensor: np.ndarray, draw: Callable[[], np.ndarray], rng: np.random.Generator, pole: int) -> None:
+        """`draw` gives random weights (B, rows, 1, R). With a `pole`, three starts in four become graded."""
         self.tensor, self.draw, self.rng, self.weights = tensor, draw, rng, draw()
         batch = len(self.weights)
-        self.gradings = Gradings(Network(tensor)) if border else None
-        self.counted = np.ones((batch, *tensor.shape), bool)
-        ridges = [MEDIUM, MEDIUM, MEDIUM, SMALL] if border else [LARGE]
+        self.pole = pole
+        self.powers = np.zeros(self.weights.shape[:2], int)
+        ridges = [MEDIUM, MEDIUM, MEDIUM, SMALL] if pole else [LARGE]
         if np.abs(tensor[tensor != 0]).min() < 1:
             ridges = [*ridges, MEDIUM, SMALL]
         first, last = np.resize(ridges, (batch, 2)).T
@@ -43,26 +44,28 @@ class Population:
         self.rounds = 0
 
     def network(self, members: int | slice | np.ndarray) -> Network:
-        counted = self.counted[members]
-        return Network(self.tensor, counted=None if counted.all() else counted)
+        powers = self.powers[members]
+        return Network(self.tensor, powers=powers if powers.any() else None)
 
     def replace(self, members: np.ndarray) -> None:
         self.weights[members] = self.draw()[members]
         self.errors[members], self.ages[members], self.fresh[members] = np.inf, 0, True
-        if self.gradings and self.rounds >= UNGRADED:
-            graded = members[members % 4 != 3]
-            self.counted[graded] = self.gradings.draw(self.rng, len(graded))
+        if self.pole and self.rounds >= UNGRADED and len(graded := members[members % 4 != 3]):
+            self.powers[graded] = draw_gradings(Network(self.tensor), self.pole, self.rng, len(graded))
 
     def hop(self, clock: Clock) -> np.ndarray:
         """One round. Returns the starts that reached a new minimum."""
         self.rounds += 1
-        if self.gradings and self.rounds == UNGRADED:
+        if self.pole and self.rounds == UNGRADED:
             self.replace(np.arange(len(self.weights)))
-        network, batch, rank = self.network(slice(None)), len(self.weights), self.weights.shape[-1]
+        batch, *_, rank = self.weights.shape
         redrawn = (self.rng.random((batch, rank)).argsort() < REDRAWN * rank) & ~self.fresh[:, None]
         trial = np.where(redrawn[:, None, None], self.draw(), self.weights)
-        alternate(network, trial, self.ridges, clock)
-        errors = network.error(trial)
+        threads = min(os.process_cpu_count() or 1, batch, 1 + self.tensor.size * rank // WORK_PER_THREAD)
+        parts = [slice(batch * k // threads, batch * (k + 1) // threads) for k in range(threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda part: alternate(self.network(part), trial[part], self.ridges[:, part], clock), parts))
+        errors = self.network(slice(None)).error(trial)
         kept, improved = errors < (1 + SLACK) * self.errors, errors < 0.98 * self.errors
         self.weights[kept], self.errors[kept] = trial[kept], errors[kept]
         self.ages, self.fresh[:] = np.where(improved, 0, self.ages + 1), False

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..utils import UserError
+from ..utils import UserError, stream
 from .proof import Verdict, require_proof
 from .scheme import Scheme
 from .tensors import Shape
@@ -14,6 +14,7 @@ from .tensors import Shape
 SMALLEST_BLOCK = 1024  # by default recursion stops here: on smaller blocks, the additions cost more than they save
 BATCH_ENTRIES = 2**19  # the R sub-products are stacked into one batch when that keeps each array below this
 MAX_LEVELS = 20
+TOLERANCE, PROBES = 1e-3, 4
 MAX_BIG_MULTIPLICATIONS = 10**9  # on Python's integers, which have no BLAS
 
 
@@ -171,13 +172,19 @@ def _choose_levels(levels: int | None, sizes: Shape, shape: Shape, verdict: Verd
 
 
 def multiply(
-    scheme: Scheme, a: np.ndarray, b: np.ndarray, levels: int | None = None, lam: float | None = None
+    scheme: Scheme,
+    a: np.ndarray,
+    b: np.ndarray,
+    levels: int | None = None,
+    lam: float | None = None,
+    tolerance: float = TOLERANCE,
 ) -> Product:
     """The product of an (M, K) and a (K, N) matrix by `levels` of recursion over BLAS. The scheme is proved first.
 
     Two Boolean matrices give their Boolean product, and integer ones their exact product, with any scheme: in int64,
     or in Python's integers where that is too small.
-    Otherwise the work is in float64, and `lam` overrides the choice of λ for an approximate scheme.
+    Otherwise the work is in float64, and `lam` overrides the choice of λ for an approximate scheme. A product whose
+    relative error on a few random vectors passes `tolerance` is refused.
     """
     a, b = np.asarray(a), np.asarray(b)
     _check_operands(a, b)
@@ -199,6 +206,11 @@ def multiply(
                 matrix, count = _padded_product(factors, shape, np.asarray(a, float), np.asarray(b, float), levels)
         except (FloatingPointError, OverflowError) as error:
             raise UserError("the scheme's sums overflow float64 on these matrices at this λ") from error
+        probes = stream(0, "probes").standard_normal((b.shape[1], PROBES))
+        exact_images = a @ (b @ probes)
+        gap, size = np.abs(matrix @ probes - exact_images).max(), np.abs(exact_images).max()
+        if verdict.difference and not gap <= tolerance * size:
+            raise UserError(f"the error is {gap:.1e} in {size:.1e}, past --tolerance {tolerance:g}; try a lower pole")
     return Product(matrix, levels, count, float(chosen) if verdict.difference else None)
 
 

@@ -39,7 +39,7 @@ def alternate(network: Network, weights: np.ndarray, ridges: np.ndarray, clock: 
         for mode, factor in enumerate(factors):
             design = network.design(weights, mode).reshape(batch, -1, rank)
             sides = targets[mode] @ design
-            if network.counted is None:
+            if network.powers is None:
                 factor[...] = np.linalg.solve(grams[mode - 1] * grams[mode - 2] + penalty, sides.mT).mT
                 grams[mode] = factor.mT @ factor
             else:  # each row has its own equations, and so its own matrix

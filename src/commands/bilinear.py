@@ -3,10 +3,28 @@
 import argparse
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from ..utils import UserError, atomic_write, log
+from ..utils import UserError, atomic_write, guard_outputs, log
+lazy from ..bilinear import (
+    Options,
+    Scheme,
+    Tensor,
+    Verdict,
+    error_against_numpy,
+    multiply,
+    read_scheme,
+    read_tensor,
+    search,
+    to_formulas,
+    to_numpy,
+    verify,
+    write_scheme,
+)
+lazy from ..storage.matrices import read_matrix, write_matrix
 
+NOTHING = (math.inf, math.inf)  # the rank and the pole of no scheme
 TENSOR_HELP = "an (I, J, K) array in an .npy file: the map c[k] = sum of T[i, j, k] a[i] b[j]"
 
 
@@ -56,6 +74,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     multiply.add_argument("--output", type=Path, metavar="FILE", help="where to write the product")
     multiply.add_argument("--levels", type=int, help="depth of recursion (default: from the sizes, at least 1)")
     multiply.add_argument("--lam", type=float, help="λ of an approximate scheme (default: the most accurate)")
+    multiply.add_argument(
+        "--tolerance", type=float, default=1e-3, help="refuse a larger relative error (default: 0.001)"
+    )
     multiply.add_argument("--boolean", action="store_true", help="take non-zero for true, and give the Boolean product")
 
     export.add_argument("--format", choices=("formulas", "numpy"), default="formulas")
@@ -63,27 +84,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    output = getattr(args, "output", None)
-    if output and (output.is_dir() or not output.parent.is_dir()):  # before the work, not after it
-        raise UserError(f"cannot write {output}: it must be a file in a folder that exists")
+    inputs = [getattr(args, name, None) for name in ("scheme", "tensor", "a", "b")]
+    guard_outputs([getattr(args, "output", None)], inputs)
     return args.action(args)
 
 
-def _search(args: argparse.Namespace) -> int:
-    from ..bilinear import Options, Scheme, Tensor, Verdict, read_tensor, search, to_formulas, write_scheme
+def _held(output: Path, tensor: Tensor) -> tuple[float, float]:
+    """The rank and pole of the scheme that the output holds already. Any other content is not ours to replace."""
+    if not output.exists() or not output.stat().st_size:
+        return NOTHING
+    with suppress(UserError):
+        if (verdict := verify(read_scheme(output), tensor)).proved:
+            return verdict.rank, verdict.pole
+    raise UserError(f"cannot write {output}: it exists, and is no scheme for {tensor}; choose another name")
 
+
+def _improves(scheme: Scheme, held: tuple[float, float]) -> bool:
+    """An exact scheme is never given up for an approximate one, whatever the rank."""
+    return (scheme.rank, scheme.pole) < held and (held[1] > 0 or not scheme.pole)
+
+
+def _search(args: argparse.Namespace) -> int:
     options = Options(**{name: value for name in Options.__annotations__ if (value := getattr(args, name)) is not None})
     tensor = read_tensor(args.tensor) if args.tensor else Tensor.of_product(*args.shape)
+    held = _held(args.output, tensor) if args.output else NOTHING
     began = time.monotonic()
 
     def keep(scheme: Scheme, verdict: Verdict) -> None:
-        log.info("rank %d after %.1f s", scheme.rank, time.monotonic() - began)
-        if args.output:
+        log.info("rank %d, pole %d after %.1f s", scheme.rank, scheme.pole, time.monotonic() - began)
+        if args.output and _improves(scheme, held):
             write_scheme(args.output, scheme, str(verdict).replace("λ", "x").replace("×", "x"))
 
     outcome = search(tensor, options, keep, progress=True)
     if outcome.scheme:
         print(outcome.verdict if args.output else to_formulas(outcome.scheme, tensor).rstrip())
+    if outcome.scheme and not _improves(outcome.scheme, held):
+        print(to_formulas(outcome.scheme, tensor).partition("\n")[2], end="")
+        print(f"{args.output} is kept: it holds rank {held[0]}, pole {held[1]}, which this scheme does not improve on")
     if not outcome.scheme or outcome.rank < outcome.scheme.rank:
         reason = f"; no rank below {outcome.lower_bound} is possible" if outcome.rank < outcome.lower_bound else ""
         if outcome.residual < 1e-9:
@@ -98,21 +135,16 @@ def _search(args: argparse.Namespace) -> int:
 
 
 def _verify(args: argparse.Namespace) -> int:
-    from ..bilinear import read_scheme, read_tensor, verify
-
     verdict = verify(read_scheme(args.scheme), args.tensor and read_tensor(args.tensor))
     print(verdict)
     return 0 if verdict.proved else 1
 
 
 def _multiply(args: argparse.Namespace) -> int:
-    from ..bilinear import error_against_numpy, multiply, read_scheme
-    from ..storage.matrices import read_matrix, write_matrix
-
     scheme, a, b = read_scheme(args.scheme), read_matrix(args.a), read_matrix(args.b)
     if args.boolean:
         a, b = a != 0, b != 0
-    product = multiply(scheme, a, b, args.levels, args.lam)
+    product = multiply(scheme, a, b, args.levels, args.lam, args.tolerance)
     if args.output:
         write_matrix(args.output, product.matrix)
     schoolbook = math.prod((*a.shape, b.shape[1]))
@@ -128,8 +160,6 @@ def _multiply(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
-    from ..bilinear import read_scheme, read_tensor, to_formulas, to_numpy
-
     render = to_numpy if args.format == "numpy" else to_formulas
     text = render(read_scheme(args.scheme), args.tensor and read_tensor(args.tensor))
     if args.output:

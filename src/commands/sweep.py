@@ -11,8 +11,8 @@ lazy from ..experiments.sweep.jobs import Job, write_plans
 lazy from ..experiments.sweep.local import run_local
 lazy from ..experiments.sweep.slurm import arrays, submit
 lazy from ..experiments.sweep.status import (
+    RunStatus,
     State,
-    Status,
     check,
     format_plan,
     format_summary,
@@ -45,11 +45,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, {"dump_path", "exp_name", "threads"})
 
 
-def _due(jobs: list[Job], found: list[Status]) -> list[Job]:
+def _due(jobs: list[Job], found: list[RunStatus]) -> list[Job]:
     return [job for job, status in zip(jobs, found, strict=True) if status.due]
 
 
-def _dry_run(args: argparse.Namespace, jobs: list[Job], found: list[Status]) -> None:
+def _dry_run(args: argparse.Namespace, jobs: list[Job], found: list[RunStatus]) -> None:
     places = sample(jobs)
     print(format_plan([jobs[place] for place in places], [found[place] for place in places]))
     if len(places) < len(jobs):
@@ -60,7 +60,7 @@ def _dry_run(args: argparse.Namespace, jobs: list[Job], found: list[Status]) -> 
             print(f"\n{shlex.join(command)} <<'END'\n{script}END")
 
 
-def _start(args: argparse.Namespace, jobs: list[Job], found: list[Status]) -> int:
+def _start(args: argparse.Namespace, jobs: list[Job], found: list[RunStatus]) -> int:
     check(jobs)
     due = _due(jobs, found)
     for folder in () if "dump_path" in args else map(Path, {job.flags["dump_path"] for job in due}):

@@ -13,7 +13,7 @@ from ..utils import UserError
 from .base import Batch, Domain, Hypotheses, Shape, as_tensor, device_of, shape_of
 from .equivariant import POLYNOMIAL_FLAGS, fit_polynomials
 from .sequence import SequenceEnvironment
-lazy from ..model.number_transformer import MAX_SIZE, Encoded, Layout, NumberTransformer, Size, Stem
+lazy from ..model.number_transformer import MAX_SIZE, Encoded, NumberTransformer, StackSize, Stem, TaskLayout
 lazy from ..model.spectral import SpectralNet
 lazy from .tokens.code_words import intervals, search_words
 
@@ -57,12 +57,12 @@ class NumberEnvironment(SequenceEnvironment):
         if max(shape[1], *layout.widths, *layout.heights, layout.columns) > MAX_SIZE:
             raise UserError(f"this model takes matrices up to {MAX_SIZE}×{MAX_SIZE}, not {shape[1]}×{shape[2]}")
 
-    def _layout(self, shape: Shape) -> Layout:
+    def _layout(self, shape: Shape) -> TaskLayout:
         task, rows, columns = shape
         operation = self.operations[task]
         widths = operation.operand_widths(rows, columns)
         heights = operation.output_blocks(rows, columns)
-        return Layout(task, widths, heights, self.output_shape(shape)[1])
+        return TaskLayout(task, widths, heights, self.output_shape(shape)[1])
 
     def _stem(self, task: str) -> Stem:
         model = self.config.model
@@ -77,8 +77,8 @@ class NumberEnvironment(SequenceEnvironment):
         model = self.config.model
         return NumberTransformer(
             stems={task: self._stem(task) for task in self.operations},
-            encoder=Size(model.enc_emb_dim, model.n_enc_layers, model.n_enc_heads),
-            decoder=Size(model.dec_emb_dim, model.n_dec_layers, model.n_dec_heads),
+            encoder=StackSize(model.enc_emb_dim, model.n_enc_layers, model.n_enc_heads),
+            decoder=StackSize(model.dec_emb_dim, model.n_dec_layers, model.n_dec_heads),
             scale=self.domain.deviation,
             product=model.product_layers,
             dropout=model.dropout,

@@ -6,13 +6,24 @@ from typing import Any
 import numpy as np
 
 from ..config.data import DataConfig
-from ..storage.matrices import check_entries
 from ..utils import UserError
 from .names import require_known
 from .operation import ASYMMETRY, Operation
 from .problem import Problem
 
 COMPLEX_TARGETS = ("reject", "real_part", "keep")  # no model writes complex numbers, so only the solver takes keep
+
+
+def check_entries(x: np.ndarray, first_index: int = 0, *, allow_complex: bool = False) -> None:
+    """Refuse a stack (b, rows, cols) with an entry that is not finite, or not real. Messages count from 1."""
+    bad = ~np.isfinite(x)
+    if x.dtype.kind == "c" and not allow_complex:
+        bad |= x.imag != 0
+    if bad.any():
+        k, i, j = np.unravel_index(bad.argmax(), x.shape)
+        value = x[k, i, j]
+        cause = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"complex, {value:g}, but must be real"
+        raise UserError(f"matrix {first_index + k + 1}, row {i + 1}, column {j + 1}: the entry is {cause}")
 
 
 def find_operation(name: str, complex_targets: str = "reject", **flags: Any) -> Operation:

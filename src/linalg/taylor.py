@@ -17,7 +17,7 @@ from .formula_syntax import Node
 from .functions import cut_clearance, principal_log, principal_power
 
 
-class Series(NamedTuple):
+class TaylorSeries(NamedTuple):
     """Coefficients (order + 1, *points), a bound on their round-off, and the distance to a jump or pole (*points)."""
 
     terms: Array
@@ -35,12 +35,12 @@ _CLEARANCE: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def expand(node: Node, z: Array, order: int, drift: float = 0.0) -> Series:
+def expand(node: Node, z: Array, order: int, drift: float = 0.0) -> TaylorSeries:
     """The series about the complex points z, to order 1 or more. A point within `drift` of a singularity is on it."""
     if not node.operands:
         terms = np.zeros((order + 1, *z.shape), dtype=complex)
         terms[0], terms[1] = (z, 1) if node.kind == "x" else (node.number, 0)
-        return Series(terms, np.zeros(terms.shape), np.full(z.shape, np.inf))
+        return TaylorSeries(terms, np.zeros(terms.shape), np.full(z.shape, np.inf))
     a, *others = (expand(operand, z, order, drift) for operand in node.operands)
     if not others:
         return _apply(node, a, z, drift)
@@ -52,10 +52,10 @@ def expand(node: Node, z: Array, order: int, drift: float = 0.0) -> Series:
         terms, left, right = _multiply(a.terms, b.terms), np.abs(a.terms), np.abs(b.terms)
         exact = any(operand.kind == "number" and abs(frexp(operand.number)[0]) == 0.5 for operand in node.operands)
         error = _multiply(left, b.error + (0 if exact else EPS) * right) + _multiply(a.error, right)
-    return Series(terms, error, np.minimum(a.clearance, b.clearance))
+    return TaylorSeries(terms, error, np.minimum(a.clearance, b.clearance))
 
 
-def _apply(node: Node, inner: Series, z: Array, drift: float) -> Series:
+def _apply(node: Node, inner: TaylorSeries, z: Array, drift: float) -> TaylorSeries:
     """g(u(z)) for an elementary g."""
     u, speed, order = inner.terms[0], np.abs(inner.terms[1]), len(inner.terms) - 1
     doubt = inner.error[0] + (drift * speed if drift else 0)
@@ -75,7 +75,7 @@ def _apply(node: Node, inner: Series, z: Array, drift: float) -> Series:
     rounding = 0 if node.kind in ("sign", "abs") else EPS
     error = rounding * _compose(np.abs(outer[:-1]), size) + _multiply(_compose(slopes, size), inner.error)
     clearance = np.minimum(inner.clearance, np.nan_to_num(distance / speed))
-    return Series(_compose(outer[:-1], inner.terms), error, clearance)
+    return TaylorSeries(_compose(outer[:-1], inner.terms), error, clearance)
 
 
 def _coefficient(node: Node, k: int, u: Array) -> Array:

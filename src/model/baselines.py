@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..runtime.onednn import Linear
-from .token_transformer import Layer
+from .token_transformer import TransformerLayer
 
 
 def perceptron(sizes: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -30,7 +30,7 @@ class FourierEncoder(nn.Module):
         super().__init__()
         self.raw = Linear(inputs, 6 * inputs) if sigma is None else None
         self.register_buffer("frequencies", None if sigma is None else sigma * torch.randn(inputs, 3 * inputs))
-        self.layers = nn.Sequential(*(Layer(6 * inputs, inputs, dropout, 0.0) for _ in range(layers)))
+        self.layers = nn.Sequential(*(TransformerLayer(6 * inputs, inputs, dropout, 0.0) for _ in range(layers)))
         self.out = Linear(6 * inputs, outputs)
 
     def forward(self, x: Tensor) -> Tensor:

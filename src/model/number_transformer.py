@@ -31,7 +31,7 @@ ERROR_RESOLUTION = 300
 NUMBER_FEATURES = 5
 
 
-class Layout(NamedTuple):
+class TaskLayout(NamedTuple):
     """Where a task's operands lie in its input, and its results in its output."""
 
     task: str
@@ -50,7 +50,7 @@ class Encoded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Size:
+class StackSize:
     width: int
     layers: int
     heads: int
@@ -99,7 +99,7 @@ class MatrixProduct(nn.Module):
 
 
 class EncoderLayer(nn.Module):
-    def __init__(self, size: Size, product: bool, dropout: float, attention_dropout: float) -> None:
+    def __init__(self, size: StackSize, product: bool, dropout: float, attention_dropout: float) -> None:
         super().__init__()
         self.product = MatrixProduct(size.width) if product else None
         self.self_attention = Attention(size.width, size.heads, attention_dropout)
@@ -116,7 +116,7 @@ class EncoderLayer(nn.Module):
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self, size: Size, source_width: int, dropout: float, attention_dropout: float) -> None:
+    def __init__(self, size: StackSize, source_width: int, dropout: float, attention_dropout: float) -> None:
         super().__init__()
         self.self_attention = Attention(size.width, size.heads, attention_dropout)
         self.cross_attention = Attention(size.width, size.heads, attention_dropout, source_width)
@@ -165,7 +165,7 @@ class Stem(nn.Module):
         return self.channels(channels) + self.summary(summary)[:, None]
 
 
-def _scales(estimate: Tensor, layout: Layout) -> Tensor:
+def _scales(estimate: Tensor, layout: TaskLayout) -> Tensor:
     """For each number (B, T), the mean magnitude of the result that it is part of."""
     results = estimate.abs().split([height * layout.columns for height in layout.heights], 1)
     means = [result.mean(1, keepdim=True).expand_as(result) for result in results]
@@ -176,8 +176,8 @@ class NumberTransformer(nn.Module):
     def __init__(
         self,
         stems: Mapping[str, Stem],
-        encoder: Size,
-        decoder: Size,
+        encoder: StackSize,
+        decoder: StackSize,
         scale: float,
         product: bool,
         dropout: float,
@@ -204,7 +204,7 @@ class NumberTransformer(nn.Module):
         self.head = _zeroed(Linear(decoder.width, 3 * COMPONENTS + 1))  # shifts, spreads, weights and zero's weight
         self.register_buffer("log_spreads", torch.linspace(*FIRST_LOG_SPREADS, COMPONENTS), persistent=False)
 
-    def _grid(self, x: Tensor, layout: Layout, n: int) -> Tensor:
+    def _grid(self, x: Tensor, layout: TaskLayout, n: int) -> Tensor:
         """(B, r, c) -> (B, n * n, features): each operand and its transpose, padded with zeros, and the diagonal."""
         grid = x.new_zeros(len(x), n, n, MAX_OPERANDS)
         for index, operand in enumerate((x / self.scale).split(layout.widths, 2)):
@@ -212,7 +212,7 @@ class NumberTransformer(nn.Module):
         diagonal = torch.eye(n, device=x.device).expand(len(x), n, n)[..., None]
         return torch.cat([grid, grid.transpose(1, 2), diagonal], 3).flatten(1, 2)
 
-    def encode(self, x: Tensor, layout: Layout, decoded: int | None = None) -> tuple[Tensor, Encoded]:
+    def encode(self, x: Tensor, layout: TaskLayout, decoded: int | None = None) -> tuple[Tensor, Encoded]:
         """The estimates (B, T) for x (B, r, c), and what the decoder needs for the first `decoded` matrices."""
         stem = self.stems[self.tasks.index(layout.task)]
         assert isinstance(stem, Stem)

@@ -31,7 +31,7 @@ class FeedForward(nn.Module):
         return self.lin2(hidden).view(x.shape)
 
 
-class Layer(nn.Module):
+class TransformerLayer(nn.Module):
     """A post-norm layer. With `source_width` it is causal and attends to the encoder."""
 
     def __init__(
@@ -82,7 +82,7 @@ class Stack(nn.Module):
             self.position_embeddings = nn.Embedding.from_pretrained(_sinusoids(width), freeze=True)
         self.layer_norm_emb = _norm(width)
         self.layers = nn.ModuleList(
-            Layer(width, heads, dropout, attention_dropout, source_width) for _ in range(layers)
+            TransformerLayer(width, heads, dropout, attention_dropout, source_width) for _ in range(layers)
         )
         self.drop = nn.Dropout(dropout)
         if source_width:

@@ -4,8 +4,19 @@
 """
 
 from .approximation import Approximation, build, plan
-from .network import Layer, Network, Size
-from .problem import Plan, Problem
+from .network import Layer, ReluNetwork, Size
+from .problem import Plan, ReluProblem
 from .report import plot_sizes, summary
 
-__all__ = ["Approximation", "Layer", "Network", "Plan", "Problem", "Size", "build", "plan", "plot_sizes", "summary"]
+__all__ = [
+    "Approximation",
+    "Layer",
+    "Plan",
+    "ReluNetwork",
+    "ReluProblem",
+    "Size",
+    "build",
+    "plan",
+    "plot_sizes",
+    "summary",
+]

@@ -9,8 +9,8 @@ from scipy.linalg import expm
 
 from ..runtime.ranks import installed_memory
 from ..utils import UserError, stream
-from .network import Network
-from .problem import Plan, Problem, rounded_up
+from .network import ReluNetwork
+from .problem import Plan, ReluProblem, rounded_up
 from .recursive import plan_recursive
 from .theorem import plan_theorem
 
@@ -29,7 +29,7 @@ class Approximation:
     """A built network, and the plan that holds its guarantee."""
 
     plan: Plan
-    network: Network
+    network: ReluNetwork
 
     def __call__(self, matrices: ArrayLike) -> np.ndarray:
         """(..., n, n) -> (..., n, n), within `plan.error` of the function. Refuses entries outside the cube."""
@@ -89,7 +89,7 @@ def plan(n: int, bound: float, eps: float, *, function: str = "exp", recursive: 
 
     The construction is Theorem 4.3.1's, or with `recursive` Horner's rule with scaling and squaring.
     """
-    problem = Problem(n, bound, eps, function)
+    problem = ReluProblem(n, bound, eps, function)
     return plan_recursive(problem) if recursive else plan_theorem(problem)
 
 

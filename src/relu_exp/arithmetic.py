@@ -5,7 +5,7 @@ The bounds include float64 round-off, for any order of summation. docs/relu-exp.
 
 import numpy as np
 
-from .network import Network, affine, concatenate, identity, layer, parallelise, repeat
+from .network import ReluNetwork, affine, concatenate, identity, layer, parallelise, repeat
 
 ROUNDOFF = 2.0**-53
 MAX_FOLDS = 26  # one more would change the result by less than the round-off
@@ -13,7 +13,7 @@ MAX_FOLDS = 26  # one more would change the result by less than the round-off
 MARGIN = 1 + 2.0**-30
 
 
-def square(folds: int) -> Network:
+def square(folds: int) -> ReluNetwork:
     """z ↦ z² on [-1, 1], interpolated linearly between multiples of 2^-folds (Yarotsky's construction).
 
     With t₀ = |z| and the tent map tₛ₊₁ = 2tₛ − 4·relu(tₛ − ½), z² = t₀ − Σ tₛ/4ˢ over s ≥ 1. A layer holds
@@ -21,7 +21,7 @@ def square(folds: int) -> Network:
     """
     bend = [0, -0.5, 0]
     last = 4.0 ** (1 - folds)
-    return Network(
+    return ReluNetwork(
         (
             layer([[1], [-1]]),
             layer([[1, 1], [1, 1], [2, 2]], bend),
@@ -55,7 +55,7 @@ def square_roundoff(folds: int) -> float:
     return (folds + 20) * ROUNDOFF
 
 
-def product(folds: int) -> Network:
+def product(folds: int) -> ReluNetwork:
     """(x, y) ↦ xy = ((x + y)/2)² − ((x − y)/2)² on [-1, 1]². Its modulus is at most max(|x|, |y|)."""
     return concatenate(affine([[0.5, 0.5], [0.5, -0.5]]), repeat(square(folds), 2), affine([[1, -1]]))
 
@@ -74,7 +74,7 @@ def tree_levels(factors: int) -> list[tuple[int, int]]:
     return levels
 
 
-def product_of(factors: int, folds: int) -> Network:
+def product_of(factors: int, folds: int) -> ReluNetwork:
     """The product of `factors` numbers in [-1, 1] (Lemma 4.2.5), within (factors − 1) × `product_error`."""
     pair, wait = product(folds), identity(1, square_depth(folds))
     levels = (parallelise([pair] * pairs + [wait] * odd, share_input=False) for pairs, odd in tree_levels(factors))

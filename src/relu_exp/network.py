@@ -37,7 +37,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Network:
+class ReluNetwork:
     """Affine layers in float64, with a ReLU after each but the last."""
 
     layers: tuple[Layer, ...]
@@ -103,9 +103,9 @@ def layer(weight: Matrix, bias: ArrayLike = 0.0) -> Layer:
     return Layer(matrix, np.full(matrix.shape[0], bias, dtype=np.float64))
 
 
-def affine(weight: Matrix, bias: ArrayLike = 0.0) -> Network:
+def affine(weight: Matrix, bias: ArrayLike = 0.0) -> ReluNetwork:
     """A network with no hidden layer."""
-    return Network((layer(weight, bias),))
+    return ReluNetwork((layer(weight, bias),))
 
 
 def pick(indices: np.ndarray, inputs: int) -> sparse.csr_array:
@@ -114,35 +114,35 @@ def pick(indices: np.ndarray, inputs: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(count), indices.ravel(), np.arange(count + 1)), shape=(count, inputs))
 
 
-def identity(inputs: int, depth: int) -> Network:
+def identity(inputs: int, depth: int) -> ReluNetwork:
     """x = relu(x) − relu(−x), through `depth` ≥ 1 hidden layers. It is exact in floating point."""
     eye = sparse.eye_array(inputs)
     hold = layer(sparse.eye_array(2 * inputs))
-    return Network((layer(sparse.vstack([eye, -eye])), *[hold] * (depth - 1), layer(sparse.hstack([eye, -eye]))))
+    return ReluNetwork((layer(sparse.vstack([eye, -eye])), *[hold] * (depth - 1), layer(sparse.hstack([eye, -eye]))))
 
 
-def concatenate(*networks: Network) -> Network:
+def concatenate(*networks: ReluNetwork) -> ReluNetwork:
     """Apply the networks from left to right, merging the affine maps that meet (C.1.3)."""
 
-    def join(first: Network, second: Network) -> Network:
+    def join(first: ReluNetwork, second: ReluNetwork) -> ReluNetwork:
         inner, outer = first.layers[-1], second.layers[0]
         merged = layer(outer.weight @ inner.weight, outer.weight @ inner.bias + outer.bias)
-        return Network((*first.layers[:-1], merged, *second.layers[1:]))
+        return ReluNetwork((*first.layers[:-1], merged, *second.layers[1:]))
 
     return reduce(join, networks)
 
 
-def parallelise(networks: Sequence[Network], *, share_input: bool) -> Network:
+def parallelise(networks: Sequence[ReluNetwork], *, share_input: bool) -> ReluNetwork:
     """Run networks of one depth side by side, on the same input (C.1.4) or each on its own slice of it."""
     layers = []
     for index, parts in enumerate(zip(*(network.layers for network in networks), strict=True)):
         weights = [part.weight for part in parts]
         weight = sparse.vstack(weights) if share_input and index == 0 else sparse.block_diag(weights)
         layers.append(layer(weight, np.concatenate([part.bias for part in parts])))
-    return Network(tuple(layers))
+    return ReluNetwork(tuple(layers))
 
 
-def repeat(network: Network, copies: int) -> Network:
+def repeat(network: ReluNetwork, copies: int) -> ReluNetwork:
     """`copies` of one network side by side, each on its own slice of the input."""
     eye = sparse.eye_array(copies)
-    return Network(tuple(layer(sparse.kron(eye, w, format="csr"), np.tile(b, copies)) for w, b in network.layers))
+    return ReluNetwork(tuple(layer(sparse.kron(eye, w, format="csr"), np.tile(b, copies)) for w, b in network.layers))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..utils import UserError
-from .network import Network, Size
+from .network import ReluNetwork, Size
 
 # The derivatives at 0, which repeat with period 4.
 DERIVATIVES = {"exp": (1, 1, 1, 1), "sin": (0, 1, 0, -1), "cos": (1, 0, -1, 0)}
@@ -23,7 +23,7 @@ _MIN_RADIUS = 2.0**-30  # a smaller cube gets this one's network, so that no wei
 
 
 @dataclass(frozen=True)
-class Problem:
+class ReluProblem:
     """Approximate `function` on [-bound, bound]^(n×n) within `eps` in the Frobenius norm."""
 
     n: int
@@ -115,7 +115,7 @@ class Plan(ABC):
 
     recursive: ClassVar[bool]
 
-    problem: Problem
+    problem: ReluProblem
     degree: int  # K, where the Taylor series is cut
     scalings: int  # doublings (for sin, triplings) of the argument after the series
 
@@ -129,7 +129,7 @@ class Plan(ABC):
     def size(self) -> Size: ...
 
     @abstractmethod
-    def assemble(self) -> Network:
+    def assemble(self) -> ReluNetwork:
         """Build the network, on matrices flattened by rows, with no check of memory."""
 
 

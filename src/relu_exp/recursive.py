@@ -24,8 +24,8 @@ from .arithmetic import (
     square_roundoff,
     square_weights,
 )
-from .network import Network, Size, affine, concatenate, identity, parallelise, pick, repeat
-from .problem import Plan, Problem
+from .network import ReluNetwork, Size, affine, concatenate, identity, parallelise, pick, repeat
+from .problem import Plan, ReluProblem
 
 
 class Step(NamedTuple):
@@ -112,7 +112,7 @@ class RecursivePlan(Plan):
             depth += square_depth(folds) + 1
         return Size(width, depth, weights)
 
-    def assemble(self) -> Network:
+    def assemble(self) -> ReluNetwork:
         n = self.problem.n
         parts = []
         for (step, folds, has_h), (x_range, h_range) in zip(self._layout(), self._bounds[1], strict=True):
@@ -122,7 +122,7 @@ class RecursivePlan(Plan):
         return concatenate(*parts[:-1], affine(sparse.eye_array(n * n), self.problem.constant_term()))
 
 
-def _step_network(n: int, step: Step, folds: int, radii: Sequence[float]) -> Network:
+def _step_network(n: int, step: Step, folds: int, radii: Sequence[float]) -> ReluNetwork:
     """One step on the flattened state, where `radii` bounds the entries of X and, if there is one, of H.
 
     xh = 2((x + h)/2)² − x²/2 − h²/2 shares the last two squares along rows and columns, so the matrix product
@@ -144,7 +144,7 @@ def _step_network(n: int, step: Step, folds: int, radii: Sequence[float]) -> Net
     return concatenate(parallelise([squares, carry], share_input=True), affine(combine))
 
 
-def _finest_plans(problem: Problem, scalings: int) -> Iterator[RecursivePlan]:
+def _finest_plans(problem: ReluProblem, scalings: int) -> Iterator[RecursivePlan]:
     """The plans with the most folds, by rising degree until the remainder is lost in the round-off."""
     factor, scaling = _SCALING[problem.function]
     tails = problem.tails(problem.norm / factor**scalings)
@@ -179,7 +179,7 @@ def _coarsen(finest: RecursivePlan) -> RecursivePlan:
     return plan
 
 
-def plan_recursive(problem: Problem) -> RecursivePlan:
+def plan_recursive(problem: ReluProblem) -> RecursivePlan:
     """Search the number of scalings and the degree for the fewest weights that guarantee eps."""
     factor = _SCALING[problem.function][0]
     most = max(0, math.ceil(math.log(problem.norm / _MIN_SCALED_NORM, factor)))

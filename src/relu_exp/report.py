@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from ..utils import UserError, atomic_write
 from .approximation import plan as make_plan
-from .problem import Plan, Problem, rounded_up
+from .problem import Plan, ReluProblem, rounded_up
 from .theorem import stated_rates
 
 _CONSTRUCTIONS = {False: "theorem", True: "recursive"}
@@ -54,7 +54,7 @@ def table(facts: dict[str, Any]) -> str:
     return f"{title.format(**facts)}\n{body}"
 
 
-def plot_sizes(problem: Problem, path: str | Path) -> None:
+def plot_sizes(problem: ReluProblem, path: str | Path) -> None:
     """Plot both constructions' sizes against n and against eps, with the rest of `problem` fixed. Nothing is built.
 
     A curve ends where float64 can no longer guarantee eps.

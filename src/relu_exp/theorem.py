@@ -18,8 +18,8 @@ from .arithmetic import (
     square_weights,
     tree_levels,
 )
-from .network import Network, Size, affine, concatenate, identity, parallelise, pick, repeat
-from .problem import Plan, Problem, rounded_up
+from .network import ReluNetwork, Size, affine, concatenate, identity, parallelise, pick, repeat
+from .problem import Plan, ReluProblem, rounded_up
 
 _SPARE_DEGREES = 12  # tried past the first, in case round-off needs the truncation's half of eps
 
@@ -66,7 +66,7 @@ class TheoremPlan(Plan):
             width += n ** (k + 1) * (6 * (k // 2) + 2 * (k % 2))
         return Size(width, self._depth, weights)
 
-    def assemble(self) -> Network:
+    def assemble(self) -> ReluNetwork:
         problem = self.problem
         scale = 1 / (problem.radius * MARGIN)  # takes entries into [-1, 1]
         powers = [self._power(k, scale) for k in self._powers]
@@ -74,7 +74,7 @@ class TheoremPlan(Plan):
         taylor_sum = affine(sparse.kron([coefficients], sparse.eye_array(problem.n**2)), problem.constant_term())
         return concatenate(parallelise(powers, share_input=True), taylor_sum)
 
-    def _power(self, k: int, scale: float) -> Network:
+    def _power(self, k: int, scale: float) -> ReluNetwork:
         """A ↦ (scale·A)ᵏ, entry (i, j) being the sum over all paths i, l₁, …, j of k steps (Lemma 4.2.6)."""
         n = self.problem.n
         path = np.arange(n ** (k + 1))[:, None]
@@ -85,7 +85,7 @@ class TheoremPlan(Plan):
         return concatenate(power, identity(n * n, self._depth - power.depth))
 
 
-def plan_theorem(problem: Problem) -> TheoremPlan:
+def plan_theorem(problem: ReluProblem) -> TheoremPlan:
     """Take the least degree whose remainder is within eps/2, then the fewest folds that keep the total within eps."""
     tails = problem.tails(problem.norm)
     tolerance = max(problem.eps / 2, ROUNDOFF * tails[0])
@@ -106,7 +106,7 @@ def plan_theorem(problem: Problem) -> TheoremPlan:
     raise problem.below_float64(floor)
 
 
-def stated_rates(problem: Problem) -> tuple[int, int, int]:
+def stated_rates(problem: ReluProblem) -> tuple[int, int, int]:
     """K, and the bounds on width and depth with C₁ = C₂ = 1, as Theorem 4.3.1 states them for exp and M ≥ 1."""
     n, bound, log_eps = problem.n, max(problem.bound, 1), math.log(problem.eps)
     degree = math.ceil(max(math.e * n * bound, (n * bound + math.log(2 / math.pi) / 2 - log_eps) / math.log(2) - 1))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..linalg.reference import check_entries
 from ..utils import UserError
 from . import formats
 from .results import write_matrix as write_matrix
@@ -87,18 +88,6 @@ def read_matrix(path: str | Path, *, key: str | None = None) -> np.ndarray:
             raise UserError("it holds several matrices, where one is needed")
         stack = first.reshape(1, *first.shape[-2:])
         return np.array(stack[0] if stack.dtype.kind in "biuO" else _checked(floating(stack), 0, False)[0])
-
-
-def check_entries(x: np.ndarray, first_index: int = 0, *, allow_complex: bool = False) -> None:
-    """Refuse a stack (b, rows, cols) with an entry that is not finite, or not real. Messages count from 1."""
-    bad = ~np.isfinite(x)
-    if x.dtype.kind == "c" and not allow_complex:
-        bad |= x.imag != 0
-    if bad.any():
-        k, i, j = np.unravel_index(bad.argmax(), x.shape)
-        value = x[k, i, j]
-        cause = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"complex, {value:g}, but must be real"
-        raise UserError(f"matrix {first_index + k + 1}, row {i + 1}, column {j + 1}: the entry is {cause}")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ _STARTS_WITH_NUMBER = re.compile(r'[\s"]*[-+]?\.?\d[-+.\deE]*(?:[,;|"\t\n]| +[-+
 _WRAPPED = re.compile(r"\s*Columns? \d+( (and|through) \d+)?:?\s*")  # as MATLAB and Octave print a wide matrix
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     lines: list[str]
     line_numbers: list[int]
     above: list[str]  # the last few lines of words before it
@@ -99,13 +99,13 @@ class _Reader:
         if len(rest):
             raise UserError(f"matrix {self.count + 1} has only {len(rest)} of the {shape[0]} rows that --shape gives")
 
-    def _tables(self, lines: Iterable[str], limit: int) -> Iterator[Table]:
-        table, blanks = Table([], [], [], False), 0
+    def _tables(self, lines: Iterable[str], limit: int) -> Iterator[TextTable]:
+        table, blanks = TextTable([], [], [], False), 0
         for number, line in enumerate(lines, 1):
             if _STARTS_WITH_NUMBER.match(line) or not (line.isspace() or self._is_prose(line)):
                 if len(table.lines) == limit:
                     yield table
-                    table = Table([], [], [], True)
+                    table = TextTable([], [], [], True)
                 table.lines.append(line)
                 table.line_numbers.append(number)
                 blanks = 0
@@ -114,7 +114,7 @@ class _Reader:
             blanks += 1
             if table.lines and (not blank or blanks >= self.gap):
                 yield table
-                table = Table([], [], [], False)
+                table = TextTable([], [], [], False)
             if not blank:
                 table.above[:] = [*table.above[-2:], line]
         if table.lines:
@@ -139,10 +139,10 @@ class _Reader:
             self.note("took short lines that start with a word for titles, although they hold a number")
         return title
 
-    def _layout(self, table: Table) -> Layout:
+    def _layout(self, table: TextTable) -> Layout:
         return find_layout(table.lines, table.above, self.dialect, self.options, self.note)
 
-    def _numbers(self, table: Table, layout: Layout, carried: int = 0) -> np.ndarray:
+    def _numbers(self, table: TextTable, layout: Layout, carried: int = 0) -> np.ndarray:
         """The table without its labels. `carried` rows of its first matrix were in the piece before."""
         top, columns = layout.top and not table.continued, layout.columns
         lines, line_numbers = table.lines[top:], table.line_numbers[top:]

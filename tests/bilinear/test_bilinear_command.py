@@ -28,10 +28,24 @@ def test_search_verify_export(run, tmp_path):
     assert "the coefficient of" in run("verify bad", status=1)
 
 
-def test_a_failed_search_leaves_the_file_alone(run, tmp_path):
-    (tmp_path / "s").write_text("kept")
-    assert "best residual 1" in run("search 2,2,2 --rank 6 --output s", status=1)
-    assert (tmp_path / "s").read_text() == "kept"
+def test_only_a_better_scheme_replaces_the_file(run, tmp_path):
+    run("search 2,2,3 --rank 12 --output s")
+    run("search 2,2,3 --rank 11 --output s")
+    best = (tmp_path / "s").read_text()
+    assert "rank 11" in best
+    assert "best residual" in run("search 2,2,3 --rank 9 --output s", status=1)
+    assert "s is kept" in run("search 2,2,3 --rank 12 --seed 1 --output s")
+    assert "p10 = " in run("search 2,2,3 --rank 10 --border --output s")
+    assert (tmp_path / "s").read_text() == best
+
+
+def test_floats_that_a_scheme_would_get_wrong_are_refused(run, border, tmp_path):
+    write_scheme("s", border)
+    np.save("a.npy", np.random.default_rng(0).normal(size=(54, 54)))
+    assert "past --tolerance 0.001" in run("multiply s a.npy a.npy --lam 0.1 --output c.npy", status=2)
+    assert not (tmp_path / "c.npy").exists()
+    run("multiply s a.npy a.npy --lam 0.1 --tolerance 1")
+    run("multiply s a.npy a.npy --tolerance 1e-6")
 
 
 def test_own_tensor(run):
@@ -69,7 +83,11 @@ def test_multiply(run, border, tmp_path):
         ("search 2,2,2 --output missing/s", "folder"),
         ("search --tensor objects.npy", "not an .npy file of numbers"),
         ("verify missing", "missing"),
-        ("verify objects.npy", "line 1"),
+        ("verify objects.npy", "not a scheme"),
+        ("search --tensor objects.npy --output objects.npy", "is the input"),
+        ("export objects.npy --output ./objects.npy", "is the input"),
+        ("multiply s a.npy objects.npy --output objects.npy", "is the input"),
+        ("search 2,2,2 --output objects.npy", "no scheme for"),
     ],
 )
 def test_bad_input_is_one_line(run, line, message):

@@ -24,6 +24,7 @@ def parse(tmp_path):
     [
         ("strassen", (2, 2, 2), 7, 0, 2.8074),
         ("smirnov333-23-139", (3, 3, 3), 23, 0, 2.8540),
+        ("grey323-15-89", (3, 2, 3), 15, 0, 2.8108),
         ("bini322-10-52-approx", (3, 2, 2), 10, 1, 2.7799),
         ("smirnov224-13-91-approx", (2, 2, 4), 13, 2, 2.7753),
     ],
@@ -40,6 +41,20 @@ def test_round_trip(scheme, tmp_path):
     assert lines[0] == "# matfun bilinear scheme, format 1"
     assert all(line[0] == "#" or len(line.split()) == scheme.rank for line in lines)
     assert read_scheme(tmp_path / "scheme") == scheme
+
+
+def test_decimals_as_programs_write_them(parse):
+    row = ".5 5.0e-01 -.5x 5E-1 0.05e+01 (5e+0+1.x)"
+    values = [list(form.values()) for form in parse("\n#\n".join([row] * 3)).u]
+    assert values == [[0.5], [0.5], [-0.5], [0.5], [0.5], [5, 1]]
+
+
+def test_shared_sums_are_folded_in_and_a_block_of_them_may_be_empty(parse):
+    """a11·b11 + a12·b21, by (a11 + a12)·b11 + a12·(b21 - b11), with the sum of the two products named."""
+    scheme = parse(
+        "# eliminated\n0 0\n0 1\n1 0\n#\n1 -1\n0 1\n#\n0 0 1\n# Substitution information\n1 1\n#\n\n#\n1 1\n"
+    )
+    assert str(verify(scheme)).startswith("proved for the 1,2,1 product: rank 2, exact")
 
 
 def test_entries(parse, tmp_path):
@@ -73,7 +88,10 @@ def test_verdicts(parse, w, message):
     [
         ("", "0 blocks"),
         ("1\n#\n1\n", "2 blocks"),
-        ("1\n#\n1 1\n#\n1\n", "line 3: 2 entries"),
+        ("1\n#\n1 1\n#\n1\n", "do not agree"),
+        ("1\n#\n1\n1 1\n#\n1\n", "line 4: 2 entries"),
+        ("1\n#\n1\n#\n1\n#\n1 1\n", "do not agree"),
+        ("\x93NUMPY\x01\x00", "not a scheme, which is UTF-8 text"),
         ("1\n#\n1/0\n#\n1\n", "line 3: '1/0'"),
         ("1\n#\n2**3\n#\n1\n", "not an entry"),
         ("1\n#\n()\n#\n1\n", "not an entry"),

@@ -48,18 +48,38 @@ def test_border_rank_by_lifting(border):
 
 def test_border_rank_by_grading(monkeypatch):
     monkeypatch.setattr(population, "UNGRADED", 1)
+    monkeypatch.setattr("src.bilinear.learner.POLE_ROUNDS", 0)
     monkeypatch.setattr("src.bilinear.learner.lift", lambda *args: iter(()))
-    scheme = search(Tensor.of_product(2, 2, 3), Options(rank=10, border=True, max_pole=5)).scheme
+    scheme = search(Tensor.of_product(2, 2, 3), Options(rank=10, border=True)).scheme
     assert scheme.rank == 10
-    assert 1 <= scheme.pole <= 5
+    assert 1 <= scheme.pole <= 3
     assert_multiplies(scheme, 2, 2, 3)
+
+
+def test_a_border_search_goes_on_to_smirnovs_pole(monkeypatch):
+    monkeypatch.setattr("src.bilinear.learner.POLE_ROUNDS", 0)
+    scheme = search(Tensor.of_product(2, 2, 4), Options(rank=13, border=True, max_pole=2)).scheme
+    assert (scheme.rank, scheme.pole) == (13, 2)
+    assert_multiplies(scheme, 2, 2, 4)
+
+
+def test_a_scheme_applied_to_its_own_blocks():
+    scheme = search(Tensor.of_product(4, 4, 4), Options(rank=49)).scheme
+    assert scheme.rank == 49
+    assert_multiplies(scheme, 4, 4, 4)
+
+
+def test_the_scheme_does_not_depend_on_the_cores(monkeypatch, exact):
+    monkeypatch.setattr(population, "WORK_PER_THREAD", 1)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 3)
+    assert search(Tensor.of_product(2, 2, 2), Options(rank=7)).scheme == exact
 
 
 @pytest.mark.parametrize(("is_border", "ranks"), [(False, [12, 11]), (True, [12, 11, 10])])
 def test_products_are_removed_down_to_the_lower_bound(is_border, ranks):
     seen = []
     search(Tensor.of_product(2, 2, 3), Options(border=is_border), lambda scheme, verdict: seen.append(scheme.rank))
-    assert seen == sorted(set(seen), reverse=True)
+    assert seen == sorted(seen, reverse=True)
     assert set(seen) <= set(ranks)
     assert seen[-1] == ranks[-1]
 
@@ -131,8 +151,9 @@ def test_tensor_entries_are_exact():
 def test_residual_and_its_derivatives(order, degree, graded):
     rng = np.random.default_rng(0)
     tensor = rng.normal(size=(2, 3, 4))
-    counted = rng.random(tensor.shape) < (0.6 if graded else 1)
-    network = Network(tensor, order, degree, counted if graded else None)
+    powers = rng.integers(-1, 2, 9) * graded
+    counted = np.add.outer(np.add.outer(powers[:2], powers[2:5]), powers[5:]) <= 0
+    network = Network(tensor, order, degree, powers if graded else None)
     weights = rng.normal(size=network.shape(5))
 
     def residual(flat):

@@ -10,7 +10,7 @@ import torch
 import src
 from src.commands import main
 from src.config.plugins import load_plugins
-from src.experiments.bench import measure, plain
+from src.experiments.bench import SUITES, measure, plain
 from src.linalg.registry import BUILT_IN
 from src.model.token_transformer import Stack
 
@@ -99,13 +99,24 @@ def test_the_examples_run(name, root, capsys):
     assert "exact" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("suite", ["data", "operations", "numeric", "mlp", "models", "commands", "solvers", "svd"])
-def test_each_benchmark_reports_ratios(suite, capsys):
-    assert main(["bench", suite, "--quick", "--json"]) == 0
-    rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert rows and all(
-        row["ratio"] == pytest.approx(row["ours_per_second"] / row["baseline_per_second"]) for row in rows
-    )
+@pytest.mark.parametrize("suite", sorted(SUITES.keys() - {"bilinear"}))
+def test_each_benchmark_runs_and_names_its_cases(suite):
+    rows = list(measure(suite, quick=True))
+    assert len({case for case, *_ in rows}) == len(rows) > 0
+    assert all(0 < seconds < np.inf for _, *times in rows for seconds in times)
+
+
+def test_a_ratio_above_one_means_that_we_are_faster(monkeypatch, capsys):
+    monkeypatch.setattr("src.commands.bench.measure", lambda suite, quick: [("case", 0.5, 2.0)])
+    assert main(["bench", "data", "--json"]) == 0
+    row = json.loads(capsys.readouterr().out)
+    assert (row["ours_per_second"], row["baseline_per_second"], row["ratio"]) == (2, 0.5, 4)
+
+
+@pytest.mark.parametrize("operation", plain.SCIPY)
+def test_the_baselines_compute_what_we_do(operation):
+    a = np.array([[3.0, 1, 0], [0.5, 2, -1], [0, 1, 1]])
+    np.testing.assert_allclose(plain.solve(operation, a), src.compute(a, operation), atol=1e-12)
 
 
 def test_the_scoring_benchmark_decodes_as_many_tokens_as_its_baseline(monkeypatch):

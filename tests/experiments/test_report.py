@@ -12,7 +12,7 @@ from scipy import stats
 
 from src.api.settings import resolve
 from src.commands import main
-from src.experiments.report import Options, write_report
+from src.experiments.report import ReportOptions, write_report
 from src.experiments.report.charts import charts_of
 from src.experiments.report.experiment import Experiment
 from src.experiments.report.records import Reader
@@ -74,7 +74,7 @@ def cells(root):
 
 
 def charts(root):
-    return {chart.kind: chart for chart in charts_of(Experiment.of("x", Reader(root).records(), Options()))}
+    return {chart.kind: chart for chart in charts_of(Experiment.of("x", Reader(root).records(), ReportOptions()))}
 
 
 def test_one_run_has_its_interval_bounds_and_cost(tmp_path):

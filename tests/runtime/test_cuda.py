@@ -26,8 +26,7 @@ def test_a_run_learns_on_the_gpu_and_goes_on_on_the_cpu(tiny, env, precision):
 
 
 @pytest.mark.parametrize("name", ["exp-3x3", "sin-3x3"])
-def test_shipped_models_keep_their_digits_when_the_user_has_tf32_on(name, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_shipped_models_keep_their_digits_when_the_user_has_tf32_on(name, tf32):
     on_gpu, on_cpu = (src.load(name, device=device).predict(MATRICES, raw=True) for device in ("cuda", "cpu"))
     assert np.median(np.abs(on_gpu - on_cpu).sum((1, 2)) / np.abs(on_cpu).sum((1, 2))) < 1e-5
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"
@@ -41,8 +40,7 @@ def test_beams_find_what_the_cpu_finds(tiny, env):
 
 
 @pytest.mark.parametrize("n", [3, 40])
-def test_a_surrogate_keeps_its_bound_and_its_check_with_tf32_on(n, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_a_surrogate_keeps_its_bound_and_its_check_with_tf32_on(n, tf32):
     exp = src.load_surrogate("exp-disc")
     a = np.random.default_rng(n).normal(size=(64, n, n))
     a *= 3 / np.linalg.norm(a, 2, axis=(1, 2), keepdims=True)

@@ -18,6 +18,7 @@ from .search import beam_search
 FEW_MATRICES = 8
 FEW_NUMBERS = 4096
 MOST_PASSES = 24
+MOST_WORDS = 40  # that one hypothesis may go on with, or the time would grow as the square of the beam
 
 
 def intervals(encoding: Encoding, codes: np.ndarray) -> list[np.ndarray]:
@@ -81,7 +82,7 @@ class _WordStepper:
         return best_words(mixture, self.encoding, width)
 
     def step(self, previous: Tensor, width: int) -> tuple[Tensor, Tensor]:
-        return self.choose(previous[:, None], width, self.caches)
+        return self.choose(previous[:, None], min(width, MOST_WORDS), self.caches)
 
     def reorder(self, rows: Tensor) -> None:
         for cache in self.caches:

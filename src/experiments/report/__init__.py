@@ -1,6 +1,6 @@
 """Tables and plots from finished and unfinished runs. No torch."""
 
-from .options import Options
+from .options import ReportOptions
 from .page import Report, write_report
 
 __all__ = ["Options", "Report", "write_report"]

@@ -11,7 +11,7 @@ import pandas as pd
 from ...config import EvalConfig, Flags, pick
 from ...evaluation.summary import wilson
 from .labels import PROBLEM, axis_order, model_labels, problem_labels
-from .options import Options
+from .options import ReportOptions
 from .records import MEASURES, Json, Record, cost, figures
 from .settings import ENCODINGS, LAWT, SEED, TESTED, comparable, identity, with_test
 
@@ -37,14 +37,14 @@ def _tests(record: Record, kept: Sequence[str]) -> Iterator[tuple[Flags, Json | 
 @dataclass
 class Experiment:
     name: str
-    options: Options
+    options: ReportOptions
     settings: list[Flags]  # by row
     runs: pd.DataFrame  # a line for each row and run
     scores: pd.DataFrame  # a line for each row, finished run and tolerance
     validations: pd.DataFrame  # a line for each row, run and epoch, with a column of accuracy for each tolerance
 
     @classmethod
-    def of(cls, name: str, records: Sequence[Record], options: Options) -> Experiment:
+    def of(cls, name: str, records: Sequence[Record], options: ReportOptions) -> Experiment:
         kept = [SEED if axis == "seed" else axis for axis in options.axes]
         tests = [
             (setting, record, score, place == 0)

@@ -14,7 +14,7 @@ AXES = ("tolerance", *ALIASES, *FLAGS, *(TESTED + name for name in ("dimension",
 
 
 @dataclass(frozen=True)
-class Options:
+class ReportOptions:
     """Each is the flag of `matfun report` with that name."""
 
     rows: Sequence[str] = ()

@@ -16,7 +16,7 @@ from . import tables, thesis
 from .charts import KINDS, Chart, charts_of
 from .document import SIGNATURE, Block, Heading, Image, Table, fragment, latex, markdown
 from .experiment import Experiment
-from .options import Options
+from .options import ReportOptions
 from .pivots import pivot, transfer_table, transfers
 from .records import Reader
 from .settings import LAWT
@@ -53,7 +53,7 @@ class _Names:
         return name
 
 
-def _legend(experiments: Sequence[Experiment], options: Options) -> Iterator[str]:
+def _legend(experiments: Sequence[Experiment], options: ReportOptions) -> Iterator[str]:
     """Only what this report's rows need."""
     settings = [setting for experiment in experiments for setting in experiment.settings]
     environments = {setting["env_name"] for setting in settings}
@@ -128,7 +128,7 @@ def write_report(folder: str | Path, **choices: Any) -> Report:
 
     `choices` are the flags of `matfun report`. The runs of each folder are one experiment, unless `together` is true.
     """
-    options = Options(**choices)
+    options = ReportOptions(**choices)
     root = Path(folder).expanduser()
     if not root.is_dir():
         raise UserError(f"{folder} is not a folder")

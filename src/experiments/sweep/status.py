@@ -34,7 +34,7 @@ class State(StrEnum):
     NEW = "new"
 
 
-class Status(NamedTuple):
+class RunStatus(NamedTuple):
     state: State
     detail: str = ""
 
@@ -85,43 +85,43 @@ def check(jobs: list[Job]) -> list[Config | None]:
     return configs
 
 
-def _status(job: Job, held: Callable[[], set[str]]) -> Status:
+def _status(job: Job, held: Callable[[], set[str]]) -> RunStatus:
     if not job.path.exists():
-        return Status(State.NEW)
+        return RunStatus(State.NEW)
     run = job.run
     trained = run.result.exists()
     if trained and plan(job.flags).finished and not job.tests_due():
         score = read_json(run.result)["score"]
         tolerance, share = next(iter(score["accuracy"].items()))
         within = words.percent(float(tolerance))
-        return Status(State.FINISHED, f"{share:.2f}% within {within}, error {score['error']:.3g}")
+        return RunStatus(State.FINISHED, f"{share:.2f}% within {within}, error {score['error']:.3g}")
     records = run.read_metrics()
     progress = f"{records[-1]['samples']:,} samples at the last validation" if records else ""
     if run.running:
-        return Status(State.RUNNING, progress)
+        return RunStatus(State.RUNNING, progress)
     if job.submission.exists() and (task := read_json(job.submission)["task"]) in held():
-        return Status(State.QUEUED, f"SLURM job {task}")
+        return RunStatus(State.QUEUED, f"SLURM job {task}")
     if job.error.exists():
-        return Status(State.FAILED, job.error.read_text(encoding="utf-8").partition("\n")[0])
+        return RunStatus(State.FAILED, job.error.read_text(encoding="utf-8").partition("\n")[0])
     if trained:
-        return Status(State.TO_SCORE)
-    return Status(State.STOPPED, progress) if run.config.exists() else Status(State.NEW)
+        return RunStatus(State.TO_SCORE)
+    return RunStatus(State.STOPPED, progress) if run.config.exists() else RunStatus(State.NEW)
 
 
-def statuses(jobs: list[Job]) -> list[Status]:
+def statuses(jobs: list[Job]) -> list[RunStatus]:
     held = cache(held_tasks)
     found = []
     for job in jobs:
         try:
             found.append(_status(job, held))
         except KeyError as error:  # one damaged folder must not hide the rest
-            found.append(Status(State.FAILED, f"its records have no {error}"))
+            found.append(RunStatus(State.FAILED, f"its records have no {error}"))
         except ValueError as error:
-            found.append(Status(State.FAILED, str(error)))
+            found.append(RunStatus(State.FAILED, str(error)))
     return found
 
 
-def format_table(jobs: list[Job], found: list[Status], **more: list[str]) -> str:
+def format_table(jobs: list[Job], found: list[RunStatus], **more: list[str]) -> str:
     columns = {"run": [job.path.name for job in jobs], **varying(jobs), **more}
     columns["state"] = [status.state.value for status in found]
     columns[""] = [status.detail for status in found]
@@ -138,7 +138,7 @@ def _protocol(config: Config) -> dict[str, str]:
     }
 
 
-def format_plan(jobs: list[Job], found: list[Status]) -> str:
+def format_plan(jobs: list[Job], found: list[RunStatus]) -> str:
     """The runs, with the matrices and tolerances that each will use. What they all share is said once."""
     protocols = [_protocol(config) if config else {} for config in check(jobs)]
     columns, shared = {}, []
@@ -151,7 +151,7 @@ def format_plan(jobs: list[Job], found: list[Status]) -> str:
     return "\n".join([format_table(jobs, found, **columns), *shared])
 
 
-def format_summary(jobs: list[Job], found: list[Status]) -> str:
+def format_summary(jobs: list[Job], found: list[RunStatus]) -> str:
     counts = Counter(status.state for status in found)
     places = {(job.flags["dump_path"], job.flags["exp_name"]): job for job in jobs}
     folders = ", ".join(str(job.path.parent) for job in places.values())
