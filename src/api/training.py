@@ -31,7 +31,7 @@ from .preparation import prepare
 from .solver import as_stack
 
 
-class TestedModel(NamedTuple):
+class Finished(NamedTuple):
     model: Model
     score: Score
 
@@ -79,9 +79,7 @@ def train(*, progress: bool = True, **flags: Any) -> Model:
     return outcome.model
 
 
-def run_training(
-    flags: Mapping[str, Any], launch: Launch | None = None, show_progress: bool = True
-) -> TestedModel | None:
+def run_training(flags: Mapping[str, Any], launch: Launch | None = None, show_progress: bool = True) -> Finished | None:
     """Do what the flags ask. `launch` saves planning again. None is the result of --export_data."""
     given = normalise(flags)
     load_plugins(given.get("plugin", ""))
@@ -93,7 +91,7 @@ def run_training(
         stack.enter_context(joined(ranks, MachineConfig(**pick(given, "machine"))))
         note_needless(flags)
         if given.get("eval_only") or given.get("eval_from_exp"):
-            return TestedModel(*score_only(given, ranks))
+            return Finished(*score_only(given, ranks))
 
         launch = ranks.gather((launch or plan(given)) if ranks.leader else None)[0]
         assert launch
@@ -129,7 +127,7 @@ def _save_array(matrices: np.ndarray, folder: Path) -> Path:
     return path
 
 
-def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> TestedModel:
+def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> Finished:
     """Do whatever is left of training and of the test."""
     keep_freed_memory()
     trained_now = False
@@ -146,14 +144,14 @@ def _finish(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> Test
     if earlier and launch.finished and not trained_now:
         if ranks.leader and not run.read_config():
             _record_test_flags(launch, run, model)
-        return TestedModel(model, Score.from_dict(earlier["score"]))
+        return Finished(model, Score.from_dict(earlier["score"]))
     with requeue_on_warning(ranks.leader):
         score = score_own_test(model, affecting(launch.config.flags(), Affects.TEST))
     if ranks.leader:
         write_json(run.result, _cost(model, run, earlier) | {"score": score.as_dict()})
         _record_test_flags(launch, run, model)
         log.debug("%s", format_score(score))
-    return TestedModel(model, score)
+    return Finished(model, score)
 
 
 def _train(launch: Launch, run: Run, ranks: Ranks, show_progress: bool) -> bool:

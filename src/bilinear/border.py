@@ -24,9 +24,8 @@ def draw_gradings(network: Network, pole: int, rng: np.random.Generator, count: 
     powers = np.rint(real).astype(int)
     poles = -sum(powers[..., rows].min(-1) for rows in network.rows)
     allowed = np.isclose(powers, real).all(-1) & (poles <= pole)
-    spread = 1 + np.min(
-        [powers[..., rows].var(-1).round(6) for rows in network.rows], axis=0
-    )  # all three should take part
+    # Those in which all three factors take part solve most often.
+    spread = 1 + np.min([powers[..., rows].var(-1).round(6) for rows in network.rows], axis=0)
     return (powers * allowed[..., None])[np.arange(count), (spread * allowed).argmax(1)]
 
 

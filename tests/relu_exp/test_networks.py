@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from src.relu_exp import Problem, build, plan
+from src.relu_exp import ReluProblem, build, plan
 from src.relu_exp.arithmetic import MAX_FOLDS, product_error, product_of, square, square_overshoot, square_roundoff
 from src.relu_exp.network import affine, concatenate, identity, parallelise
 from src.relu_exp.theorem import stated_rates
@@ -111,7 +111,7 @@ def test_the_stated_degree_can_miss_eps_and_ours_does_not():
     def remainder(degree):
         return sum(10**k / math.factorial(k) for k in range(degree + 1, 100))
 
-    stated = stated_rates(Problem(2, 5, 1e-4))[0]
+    stated = stated_rates(ReluProblem(2, 5, 1e-4))[0]
     assert stated == 28 and remainder(stated) > 1e-2
     ours = plan(2, 5, 1e-4).degree
     assert remainder(ours) <= 0.5e-4 < remainder(ours - 1)

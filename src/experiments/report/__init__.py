@@ -3,4 +3,4 @@
 from .options import ReportOptions
 from .page import Report, write_report
 
-__all__ = ["Options", "Report", "write_report"]
+__all__ = ["ReportOptions", "Report", "write_report"]
