@@ -167,7 +167,7 @@ def _inherited(given: Flags) -> Flags:
         same_task = given.get("operation", stored["operation"]) == stored["operation"]
         return inherited | (pick(stored, "data") if same_task else {})
     old = OptimizerSpec.parse(stored["optimizer"])
-    new = OptimizerSpec.parse(given.get("optimizer", stored["optimizer"]))
+    new = OptimizerSpec.parse((stored | given)["optimizer"])
     if old.family != new.family:
         raise UserError(f"{name} holds the state of --optimizer {stored['optimizer']}; use --reload_model to change it")
     elsewhere = pick(stored, "run", "machine").keys() - {"env_base_seed"}

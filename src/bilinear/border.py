@@ -17,7 +17,7 @@ DRIFT_RIDGES = (3e-3, 1e-3, 1e-4, 1e-5, 1e-6)
 def draw_gradings(network: Network, pole: int, rng: np.random.Generator, count: int) -> np.ndarray:
     """(count, rows): whole powers of λ, which sum to zero on the tensor's entries and allow this pole at most."""
     unit = np.eye(sum(network.tensor.shape))
-    entries = sum(unit[rows][x] for rows, x in zip(network.rows, np.nonzero(network.tensor), strict=True))
+    entries = np.sum([unit[rows][x] for rows, x in zip(network.rows, np.nonzero(network.tensor), strict=True)], axis=0)
     basis = null_space(entries.T @ entries, rcond=1e-9)
     chosen = qr(basis.T, pivoting=True)[2][: basis.shape[1]]  # rows whose powers decide the others'
     real = rng.integers(-1, 2, size=(count, CANDIDATES, len(chosen))) @ np.linalg.solve(basis[chosen].T, basis.T)

@@ -74,7 +74,7 @@ class Scheme:
 
     def squared(self) -> Scheme:
         """An exact scheme for m,k,n, applied to its own blocks: one for m²,k²,n²."""
-        m, k, n = self.product_tensor().product or ()
+        m, k, n = self.product_tensor().product or (1, 1, 1)
         shapes = (m, k), (k, n), (m, n)
         factors = [f.T.reshape(-1, *shape) for f, shape in zip(self.at(Fraction(1)), shapes, strict=True)]
         weights = np.concatenate([np.kron(f, f).reshape(self.rank**2, -1).T for f in factors])[:, None]

@@ -83,7 +83,7 @@ def _write_checks(table: TextIO, checks: dict[str, np.ndarray], first: int) -> N
 
 def _write_maps(path: Path, maps: list[dict[str, np.ndarray]]) -> None:
     """A file that came in several chunks, of different shapes perhaps, has the chunk's number after each name."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for index, chunk in enumerate(maps):
         suffix = f".{index}" if len(maps) > 1 else ""
         arrays |= {name + suffix: array for name, array in chunk.items()}

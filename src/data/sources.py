@@ -145,7 +145,8 @@ class FileSource(Source):
 
     def chunk(self, index: int) -> list[Update]:
         passes, place = divmod(index, self.file.blocks)
-        groups = self.file.block(stream(self.seed, "blocks", passes).permutation(self.file.blocks)[place])
+        order = stream(self.seed, "blocks", passes).permutation(self.file.blocks)
+        groups = self.file.block(int(order[place]))
         return self._deal(list(map(self.env.encode, groups)), stream(self.seed, "order", index))
 
     def first_samples(self) -> list[Samples]:

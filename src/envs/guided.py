@@ -137,7 +137,7 @@ class GuidedEnvironment(TokenEnvironment):
         if grids and guidance.attention_routes:
             self._route(encoder, decoder, *grids)
 
-        heads = {}
+        heads: dict[str, nn.Linear] = {}
         if guidance.value_readouts:
             readouts = 1 + max(self._slots(shape)[1].max() for shape in self.domain.shapes)
             heads |= {

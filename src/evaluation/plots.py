@@ -45,7 +45,8 @@ def plot_errors(path: Path, cases: list[Cases], settings: EvalConfig) -> None:
     figure = Figure(figsize=(5 * len(panels), 3.8), layout="constrained")
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for panel, (label, parts) in zip(axes, panels.items(), strict=True):
-        _scatter(panel, *np.concatenate(parts, axis=1), settings.float_tolerance)
+        sizes, errors = np.concatenate(parts, axis=1)
+        _scatter(panel, sizes, errors, settings.float_tolerance)
         panel.set_xlabel(label)
     axes[0].set_ylabel("relative error")
     axes[0].legend(loc="upper left")

@@ -73,6 +73,6 @@ def principal_power(z: Array, p: float) -> Array:
     return np.abs(z) ** p * np.exp(1j * p * np.angle(z))
 
 
-def cut_clearance(z: Array, stays_real: Array) -> Array:
+def cut_clearance(z: Array, stays_real: Array | np.bool) -> Array:
     """The distance to the negative axis, or to 0 for points that move along it, as a simple real eigenvalue does."""
     return np.where((z.real < 0) & ~stays_real, np.abs(z.imag), np.abs(z))

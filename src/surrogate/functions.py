@@ -1,5 +1,6 @@
 """The scalar function behind a surrogate, and what its identities allow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from ..linalg.taylor import expand
 from ..utils import UserError
 from .domains import Disc, Domain, Interval
 
-SCALARS = {
+SCALARS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "matrix_exponential": np.exp,
     "matrix_logarithm": np.log,
     "matrix_sign": lambda z: np.sign(z.real) + 0 * z,

@@ -1,19 +1,24 @@
-"""A run as release 0.1.0 stored it, with that release's answers."""
+"""Runs and surrogates as each format stored them, with the answers that they then gave."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+import scipy.linalg
 
 import src
+from src.experiments.report import write_report
 from src.storage.runs import Run
 
 HERE = Path(__file__).parent
 
 
-def test_a_format_1_model_gives_the_same_answers():
-    model, then = src.load(HERE / "format-1"), json.loads((HERE / "format-1.json").read_text())
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_model_gives_the_same_answers(name):
+    model = src.load(HERE / name)
+    then = json.loads((HERE / f"{name}.json").read_text())
     answers = model.predict(then["inputs"], raw=True)
     np.testing.assert_allclose(answers, then["answers"], rtol=0.011)  # another CPU may round a last digit the other way
     assert (answers == then["answers"]).mean() > 0.9
@@ -25,3 +30,16 @@ def test_a_format_1_run_trains_on(tmp_path):
     shutil.copytree(HERE / "format-1", tmp_path / "stored" / "format-1")
     path = src.train(dump_path=str(tmp_path), exp_name="stored", exp_id="format-1", max_epoch=2).path
     assert [record["samples"] for record in Run(path).read_metrics()] == [9600, 19200]
+
+
+def test_a_format_2_run_knows_its_training_matrices_and_its_saved_score(tmp_path):
+    matrices = np.unique(np.load(HERE / "format-2-matrices.npy"), axis=0)
+    assert src.evaluate(HERE / "format-2", data=matrices)["count"] == 2 * (len(matrices) // 10)
+    shutil.copytree(HERE / "format-2", tmp_path / "run")
+    assert write_report(tmp_path, max_plots=0).faults == []
+    assert "50%" in (tmp_path / "report.md").read_text()
+
+
+def test_a_format_1_surrogate_keeps_its_bound():
+    a = np.array([[0.5, 0.3], [0.3, 0.2]])
+    np.testing.assert_allclose(src.load_surrogate(HERE / "surrogate-1.json")(a), scipy.linalg.logm(a), atol=5e-4)

@@ -44,4 +44,5 @@ def _case(n: int, matrix: str, name: str, quick: bool) -> Row:
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    return (_case(*case, quick) for case in product((6,) if quick else (256, 1000), MATRICES, OPERATIONS))
+    for n, matrix, name in product((6,) if quick else (256, 1000), MATRICES, OPERATIONS):
+        yield _case(n, matrix, name, quick)

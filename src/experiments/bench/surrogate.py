@@ -31,7 +31,11 @@ CASES = [
     ("log-disc", False, "log"),
     ("sqrt-disc", False, "sqrt"),
 ]
-NUMPY = {"log": np.log, "sqrt": np.sqrt, "rsqrt": lambda values: values**-0.5}
+NUMPY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda values: values**-0.5,
+}
 
 
 def matrices(domain: Domain, count: int, n: int, is_complex: bool) -> Tensor:
@@ -40,7 +44,7 @@ def matrices(domain: Domain, count: int, n: int, is_complex: bool) -> Tensor:
     a = rng.normal(size=(count, n, n)) + (1j * rng.normal(size=(count, n, n)) if is_complex else 0)
     if isinstance(domain, Interval):
         bases = np.linalg.qr(a).Q
-        a = bases * np.exp(rng.uniform(*np.log([domain.low, domain.high]), (count, 1, n))) @ bases.mT
+        a = bases * np.exp(rng.uniform(np.log(domain.low), np.log(domain.high), (count, 1, n))) @ bases.mT
     else:
         a *= rng.uniform(0.5, 1, (count, 1, 1)) * domain.radius / np.linalg.norm(a, 2, axis=(1, 2), keepdims=True)
         a += domain.center * np.eye(n)

@@ -94,7 +94,7 @@ def _training_size(experiment: Experiment) -> Chart:
 
 
 def _heat_maps(experiment: Experiment) -> Iterator[Chart]:
-    tables = defaultdict(dict)
+    tables: dict[str, dict[str, Any]] = defaultdict(dict)
     for transfer in transfers(experiment):
         tables[transfer.axis][transfer.title] = transfer_table(experiment, transfer, experiment.cells["accuracy"])
     for axis, by_title in tables.items():
@@ -144,11 +144,11 @@ def _curves(experiment: Experiment, lines: pd.DataFrame, x: str, y: str | float,
         # Each run holds its last value to the end of a like run's budget, but a stopped one drops out.
         ends = [math.nan if len(run) < len(grid) else None for run in runs]
         values = np.array([np.interp(grid, run[x], run[y], right=end) for run, end in zip(runs, ends, strict=True)])
-        band = (np.nanmin(values, 0), np.nanmax(values, 0)) if len(runs) > 1 else ((), ())
+        low, high = (np.nanmin(values, 0), np.nanmax(values, 0)) if len(runs) > 1 else ((), ())
         facts = experiment.rows.loc[row]
         floor = experiment.cells.loc[row, "mse_floor"].iloc[0] if y == "mse" and facts["finished"] else math.nan
         label = facts["model"] + ("" if facts["finished"] else " (unfinished)")
-        panels[facts["problem"]].append(Series(label, grid / unit, np.nanmean(values, 0), *band, floor))
+        panels[facts["problem"]].append(Series(label, grid / unit, np.nanmean(values, 0), low, high, floor))
     return dict(panels)
 
 

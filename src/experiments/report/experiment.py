@@ -22,7 +22,7 @@ ORDER = ("dimension", "operation")  # of the rows, before all else
 def _tests(record: Record, kept: Sequence[str]) -> Iterator[tuple[Flags, Json | None]]:
     """A setting and a score for each test that the run has taken, its own first."""
     trained = comparable(record.flags | {"precision": record.precision}, kept)
-    own = {"flags": {}, "score": record.result.get("score")}
+    own: Json = {"flags": {}, "score": record.result.get("score")}
     for test in (own, *record.evaluations):
         flags = record.flags | test["flags"]
         first_law = EvalConfig(**pick(flags, "eval")).eigen_laws[0] or flags["eigen_distribution"]

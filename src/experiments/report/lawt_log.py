@@ -71,7 +71,7 @@ def read_lawt(text: str) -> LoggedRun | None:
     other_sets = {law: _score(last, law, settings) for law in settings.eigen_laws[1:]}
     ranks = int(params.get("world_size", 1))
     device = "cpu" if flags.get("cpu") else "GPU"
-    result = {
+    result: dict[str, Any] = {
         "score": _score(last, "valid", settings),
         "samples": last["samples"],
         "seconds": seconds,
@@ -81,4 +81,4 @@ def read_lawt(text: str) -> LoggedRun | None:
     }
     result["score"]["other_sets"] = {law: score for law, score in other_sets.items() if score["accuracy"]}
     # LAWT's runs are mostly stopped by hand, so only those stopped at the same epoch are repeats.
-    return LoggedRun(flags | {"max_epoch": last["epoch"] + 1}, validations, result)
+    return LoggedRun(flags | {"max_epoch": int(last["epoch"]) + 1}, validations, result)

@@ -84,10 +84,10 @@ def figures(score: Json) -> list[dict[str, float]]:
     if not score["accuracy"] or int(score["count"]) < 1:
         raise ValueError("nothing was scored")
     frobenius = score.get("frobenius", {})
-    overall = {name: score.get(name) for name in ("count", "redrawn", "mse", "mse_floor")}
-    overall |= {name: frobenius.get(name) for name in ("geometric_mean", "geometric_deviation")}
-    overall["frobenius"] = frobenius.get("mean")
-    overall = {name: math.nan if value is None else float(value) for name, value in overall.items()}
+    stored = {name: score.get(name) for name in ("count", "redrawn", "mse", "mse_floor")}
+    stored |= {name: frobenius.get(name) for name in ("geometric_mean", "geometric_deviation")}
+    stored["frobenius"] = frobenius.get("mean")
+    overall = {name: math.nan if value is None else float(value) for name, value in stored.items()}
     shares = {name: _shares(score.get(name) or {}) for name in ("accuracy", "any_in_beam", "floor", "ceiling")}
     if score.get("beam_size", 1) == 1:
         shares["any_in_beam"] = {}

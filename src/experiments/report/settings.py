@@ -39,7 +39,7 @@ def with_defaults(given: Flags) -> Flags:
 def comparable(stored: Flags, kept: Collection[str] = ()) -> Flags:
     """The flags that affect the weights or the test, each spelled one way. The seed and others stay only if `kept`."""
     environment = environment_of(stored)
-    flags = {name: str(value) for name, value in stored.items() if name not in FLAGS}
+    flags: Flags = {name: str(value) for name, value in stored.items() if name not in FLAGS}
     for name, spec in FLAGS.items():
         value = convert(name, spec.type, stored.get(name, spec.default))
         matters = spec.metadata["affects"] != Affects.NOTHING and name not in (SEED, *_RESTATED)

@@ -103,7 +103,7 @@ def _started(folder: Path, points: list[Flags]) -> dict[str, Flags]:
     started = {config.parent.name: config for config in folder.glob("*/config.json")}
     known = {name: flags for name, flags in read_plan(folder).items() if name in started}
     given = {name for point in points for name in point}
-    scorings = {}
+    scorings: dict[str, Flags] = {}
     for name in started.keys() - known.keys():
         try:
             stored = read_json(started[name])["flags"]
@@ -126,7 +126,7 @@ def jobs_of(points: Iterable[Flags]) -> list[Job]:
     for point in points:
         by_folder[point["dump_path"], point["exp_name"]].append(point)
 
-    jobs = []
+    jobs: list[Job] = []
     for place, group in by_folder.items():
         folders: dict[str, dict[str, Flags]] = defaultdict(dict)  # id -> folder -> its scoring flags
         for name, flags in sorted(_started(Path(*place).expanduser(), group).items()):
