@@ -49,7 +49,7 @@ def plot_errors(path: Path, cases: list[Cases], settings: EvalConfig) -> None:
         _scatter(panel, sizes, errors, settings.float_tolerance)
         panel.set_xlabel(label)
     axes[0].set_ylabel("relative error")
-    axes[0].legend(loc="upper left")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     figure.suptitle(", ".join(dict.fromkeys(group.samples.task for group in cases)), parse_math=False)
     save_picture(figure, path)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-Array = np.ndarray
+type Array = np.ndarray
 Solver = Callable[[Array], Array]
 
 EPS = float(np.finfo(np.float64).eps)
