@@ -28,7 +28,7 @@ DENSE_POINTS = 2**15  # on which the error is measured; the degree is 2¹² at m
 EXP_REACH = 4  # an exponential over a wider domain is fitted on one this wide, and squared
 
 TEST_SIZES = {2: 48, 5: 24, 48: 7}  # and how many of each measure the rounding
-ROUNDING_MARGIN = 4  # for larger matrices, and for those that the test did not meet
+ROUNDING_MARGIN = 24  # 4 for matrices that the test did not meet, times 6 for 1,024×1,024: rounding grows as √n
 FINEST = 32  # round-offs: a search for less error than this would heed nothing but rounding
 
 

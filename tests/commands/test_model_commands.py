@@ -20,7 +20,7 @@ from src.model.token_transformer import Stack
     [
         ("--operation matrix_sgn", "matrix_sign"),
         ("--share_inout_emb true", "--env_name numeric"),
-        ("--env_name mlp --output_encoding FP15", "matrix_function or numeric"),
+        ("--env_name mlp --output_encoding FP15", "matrix_function or tokens or numeric"),
         ("--output_encoding FP16", "unknown encoding"),
         ("--dimension 5 --encoding P10 --max_output_len 80", "at least 129"),
         ("--batch_size many", "whole number"),
