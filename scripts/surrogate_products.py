@@ -40,7 +40,10 @@ def learned(specification: Specification) -> dict[int, float]:
 
 
 def series(specification: Specification) -> dict[int, float]:
-    """Paterson and Stockmeyer reach degree s·t with s + t − 2 products. On a disc, the Chebyshev series is Taylor's."""
+    """Paterson and Stockmeyer reach degree s·t with s + t − 2 products. On a disc, the Chebyshev series is Taylor's.
+
+    The sign is A·(A²)^(−1/2), so that the series need not cross its jump. That takes two more products.
+    """
     domain = specification.domain
     x = specification.targets(POINTS).x
 
@@ -53,8 +56,13 @@ def series(specification: Specification) -> dict[int, float]:
         if isinstance(domain, Disc):
             taylor = np.fft.fft(scaled(np.exp(2j * np.pi * np.arange(POINTS) / POINTS))).real / POINTS
             answers = np.polyval(taylor[degree::-1], x)
+        elif domain.mirrored:
+            a = domain.center + domain.radius * x
+            inverse_root = Chebyshev.interpolate(lambda y: y**-0.5, POINTS - 1, [domain.low**2, domain.high**2])
+            answers = a * inverse_root.cutdeg(degree)(a**2)
+            products += 2
         else:
-            answers = Chebyshev(Chebyshev.interpolate(scaled, POINTS - 1).coef[: degree + 1])(x)
+            answers = Chebyshev.interpolate(scaled, POINTS - 1).cutdeg(degree)(x)
         errors[products] = error(specification, answers)
     return errors
 

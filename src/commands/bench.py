@@ -7,6 +7,8 @@ from ..experiments.bench import SUITES, measure
 from ..utils import UserError, log
 lazy from ..runtime.machine import keep_freed_memory
 
+COLUMNS = ("case", "ours_per_second", "baseline_per_second", "ratio")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default all")
@@ -20,13 +22,10 @@ def run(args: argparse.Namespace) -> None:
     keep_freed_memory()  # as training and the commands do; it serves the baselines too
     for suite in args.suites or SUITES:
         log.info("%s: %s", suite, SUITES[suite])
-        rows = [(case, 1 / ours, 1 / baseline, baseline / ours) for case, ours, baseline in measure(suite, args.quick)]
-        columns = ("case", "ours_per_second", "baseline_per_second", "ratio")
+        rows = ((case, 1 / ours, 1 / baseline, baseline / ours) for case, ours, baseline in measure(suite, args.quick))
         if args.json:
-            print("\n".join(json.dumps({"suite": suite} | dict(zip(columns, row, strict=True))) for row in rows))
+            for row in rows:
+                print(json.dumps({"suite": suite} | dict(zip(COLUMNS, row, strict=True))), flush=True)
         else:
-            print(
-                tabulate(rows, [c.replace("_", " ") for c in columns], floatfmt=("", ",.6g", ",.6g", ".2f")),
-                end="\n\n",
-                flush=True,
-            )
+            headers = [column.replace("_", " ") for column in COLUMNS]
+            print(tabulate(rows, headers, floatfmt=("", ",.6g", ",.6g", ".2f")), end="\n\n", flush=True)

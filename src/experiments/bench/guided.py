@@ -11,7 +11,7 @@ from .setup import silenced
 
 TARGET, TOLERANCE = 90, "0.05"
 PROBLEM = {"operation": "matrix_exponential", "encoding": "FP15", "eval_size": 500, "threads": 1, "num_workers": 0}
-BUDGET = {"epoch_size": 12_000, "max_epoch": 20}
+BUDGET = {"epoch_size": 30_000, "max_epoch": 20}
 QUICK = {"epoch_size": 48, "max_epoch": 1, "eval_size": 8}
 UNGUIDED = {
     "env_name": "numeric",
