@@ -60,7 +60,7 @@ class GuidedEnvironment(TokenEnvironment):
         "n_enc_layers": 4,
         "n_enc_heads": 8,
         "n_dec_heads": 8,
-        "optimizer": "matrix,lr=0.006,warmup_updates=100",
+        "optimizer": "matrix,lr=0.003,warmup_updates=100",
         "batch_size": 48,
         "decoder_share": 0.5,
         "epoch_size": 200_000,
