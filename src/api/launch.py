@@ -162,7 +162,8 @@ def _inherited(given: Flags) -> Flags:
     fixed = pick(stored, "model") | {key: stored[key] for key in ARCHITECTURE if key in stored}
     for key in differences(fixed, {key: given[key] for key in fixed if key in given and "dropout" not in key}):
         raise UserError(f"{name} was trained with --{key} {fixed[key]}, not {given[key]}")
-    inherited = fixed | pick(stored, "sequence") | {"plugin": stored.get("plugin", "")}
+    guidance = {key: stored.get(key, field.default) for key, field in pick(FLAGS, "guidance").items()}
+    inherited = fixed | guidance | pick(stored, "sequence") | {"plugin": stored.get("plugin", "")}
     if not continues:
         same_task = given.get("operation", stored["operation"]) == stored["operation"]
         return inherited | (pick(stored, "data") if same_task else {})

@@ -20,17 +20,19 @@ from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
 from .tokens.lessons import VALUE_UNIT, Lesson, lesson
 from .tokens.routes import Grid
 lazy from ..model.guided import GuidedStack, GuidedTransformer
+lazy from ..model.pooled import PooledEncoder
 lazy from ..model.smooth_tables import PhaseSoftmax, SmoothTable
-lazy from ..model.token_transformer import Stack, TokenTransformer
+lazy from ..model.token_transformer import TokenTransformer
 
 # Each of these two falls geometrically from its first value to its second, over the budget.
-ERROR_FLOORS = (0.2, 0.01)  # below this error, a read-out's loss turns from logarithmic to linear
+ERROR_FLOORS = (0.3, 0.02)  # below this error, a read-out's loss turns from logarithmic to linear
 LABEL_SPREADS = (0.022, 0.004)  # decades
 
 INPUT_WEIGHT = 0.3  # of the losses, where the read-outs of the answer have 1
-HINT_WEIGHT = 0.6  # at the start; it falls to zero
+HINT_WEIGHT = 0.3  # at the start; it falls to zero
 TOKEN_WEIGHT = 0.5
 TOKEN_KNEE = 5.0  # nats, above which the tokens' loss turns logarithmic, so that hopeless samples count for little
+DECODER_FEEDBACK = 0.2  # of the decoder's gradient reaches the encoder, as it is noisier than the read-outs'
 FREE_POSITION = 0.1  # the initial length of a position's own vector, beside those of its row and column
 
 
@@ -57,11 +59,13 @@ class GuidedEnvironment(TokenEnvironment):
         "output_encoding": "FP15",
         "enc_emb_dim": 64,
         "dec_emb_dim": 64,
-        "n_enc_layers": 4,
+        "n_enc_layers": 5,
         "n_enc_heads": 8,
-        "n_dec_heads": 8,
-        "optimizer": "matrix,lr=0.003,warmup_updates=100",
-        "batch_size": 48,
+        "n_dec_heads": 4,
+        "optimizer": "matrix,lr=0.004,weight_decay=0.05,warmup_updates=100",
+        "pooled_numbers": True,
+        "digit_readouts": True,
+        "batch_size": 96,
         "decoder_share": 0.5,
         "epoch_size": 200_000,
         "max_epoch": 6,
@@ -132,8 +136,12 @@ class GuidedEnvironment(TokenEnvironment):
             self.tokens.vocabulary, self.tokens.target, VALUE_UNIT * self._output_scale, guidance.smooth_tables
         )
         grids = self._grids()
-        encoder = self._stack(plain.encoder, source.reading(), grids and grids[0])
-        decoder = self._stack(plain.decoder, target.reading(), grids and grids[1])
+        tables = self._tables(model.enc_emb_dim, source.reading(), grids and grids[0])
+        if guidance.pooled_numbers and source.built_in:
+            encoder: GuidedStack = PooledEncoder(plain.encoder, *tables, source.starts_number)
+        else:
+            encoder = GuidedStack(plain.encoder, *tables)
+        decoder = GuidedStack(plain.decoder, *self._tables(model.dec_emb_dim, target.reading(), grids and grids[1]))
         if grids and guidance.attention_routes:
             self._route(encoder, decoder, *grids)
 
@@ -144,15 +152,17 @@ class GuidedEnvironment(TokenEnvironment):
                 "encoder": nn.Linear(model.enc_emb_dim, int(readouts)),
                 "decoder": nn.Linear(model.dec_emb_dim, 1),
             }
+        if guidance.digit_readouts and target.built_in and self.tokens.target.ragged:
+            heads["digits"] = nn.Linear(model.dec_emb_dim, 1)
         heads |= {f"hint{hint.column}": nn.Linear(model.enc_emb_dim, 1) for hint in self._hints}
         return GuidedTransformer(encoder, decoder, self._output(target.writing()), heads)
 
-    def _stack(self, stack: Stack, words: Basis, grid: Grid | None) -> GuidedStack:
-        width = stack.embeddings.embedding_dim
+    def _tables(self, width: int, words: Basis, grid: Grid | None) -> tuple[SmoothTable, SmoothTable]:
+        """Of the words, and of the positions."""
         length = self._longest + 2
         places = grid_basis(length, grid) if grid else Basis.free(length)
         positions = SmoothTable(places.features, places.rows, width, 1, FREE_POSITION if grid else 1)
-        return GuidedStack(stack, SmoothTable(words.features, words.rows, width, 1, 1), positions)
+        return SmoothTable(words.features, words.rows, width, 1, 1), positions
 
     def _output(self, basis: OutputBasis) -> PhaseSoftmax:
         table = SmoothTable(basis.words.features, basis.words.rows, self.config.model.dec_emb_dim, 0, 1)
@@ -178,9 +188,10 @@ class GuidedEnvironment(TokenEnvironment):
         reader = encoder, source
         writer = decoder, output
         factors = routes.factors(source, operation.operand_widths(source.rows, source.columns)[0])
-        for index, layer in enumerate(encoder.layers):
-            assembles = index == 0 and source.width > 1
-            yield layer.self_attention, reader, reader, routes.own_number(source) if assembles else factors
+        # Later layers start at random. Routed too, they often stall with an error of 40%.
+        stages = [routes.own_number(source), factors] if source.width > 1 else [factors]
+        for layer, queries in zip(encoder.layers, stages, strict=False):
+            yield layer.self_attention, reader, reader, queries
         for layer in decoder.layers:
             aimed = self.config.model.n_dec_heads * 3 // 4
             yield layer.cross_attention, writer, reader, routes.same_entry(output, source, aimed)
@@ -208,7 +219,7 @@ class GuidedEnvironment(TokenEnvironment):
         )
         shape = shape_of(samples.task, samples.inputs)
         cells, readouts = self._slots(shape)
-        slots = arrays.anchors[:, cells] + arrays.inputs.shape[1] * readouts
+        slots = np.tile(cells + arrays.anchors.shape[1] * readouts, (len(samples), 1))
         tensors = (torch.from_numpy(a) if a.dtype.kind == "i" else as_tensor(a) for a in (*arrays, slots))
         return Batch(shape, tuple(tensors))
 
@@ -218,38 +229,71 @@ class GuidedEnvironment(TokenEnvironment):
         guidance = self.config.guidance
         *parts, slots = batch.tensors
         whole = Lesson(*parts)
-        decoded = math.ceil(self.config.train.decoder_share * batch.size) if guidance.value_readouts else batch.size
+        reading = model.encoder.read(whole.inputs, self._mask(whole.inputs), whole.anchors)
+        decoded = batch.size
+        memory = reading.memory
+        if guidance.value_readouts:
+            decoded = math.ceil(self.config.train.decoder_share * batch.size)
+            memory = memory.detach().lerp(memory, DECODER_FEEDBACK)  # the same values, with less gradient
         share = Lesson(*(part[:decoded] for part in whole))
-        states = model.encoder(whole.inputs, self._mask(whole.inputs))
-        hidden = model.decoder(share.previous, self._mask(share.inputs), states[-1][:decoded])[-1]
+        mask = None if reading.mask is None else reading.mask[:decoded]
+        hidden = model.decoder.write(share.previous, memory[:decoded], mask)
 
         with torch.autocast(hidden.device.type, enabled=False):
-            states = [state.float() for state in states]
+            numbers = reading.numbers.float()
             hidden = hidden.float()
             floor = _annealed(ERROR_FLOORS, spent)
             loss = TOKEN_WEIGHT * self._token_loss(model, hidden, share, spent)
-            for column, layer, weight in self._hints:
-                estimates = model.heads[f"hint{column}"](states[layer])[..., 0].gather(1, whole.anchors)
-                errors = (estimates - whole.hints[..., column]).abs().mean(1)
-                fading = 1 - spent if column else 1
-                loss = loss + weight * fading * (errors + floor).log().mean()
+            if self._hints:
+                loss = loss + self._hint_loss(model, numbers, whole, floor, spent)
+            errors = []
             if guidance.value_readouts:
-                estimates = model.heads["encoder"](states[-1]).mT.flatten(1).gather(1, slots)
-                errors = ((estimates - whole.values).abs() * whole.value_weights).sum(1)
-                loss = loss + (errors + floor).log().mean()
-                loss = loss + (self._decoder_errors(model, hidden, share) + floor).log().mean()
-        return loss
+                errors.append(_encoder_errors(model.heads["encoder"](numbers[-1]), whole, slots))
+                errors.append(_decoder_errors(model.heads["decoder"](hidden)[..., 0], share))
+            if "digits" in model.heads:
+                errors.append(_digit_errors(model.heads["digits"](hidden)[..., 0], share))
+            return loss + sum((error + floor).log().mean() for error in errors)
 
-    def _decoder_errors(self, model: GuidedTransformer, hidden: Tensor, share: Lesson) -> Tensor:
-        """At every token of a number, the decoder should know that number's value."""
-        weights = _by_token(share.value_weights, share)
-        gaps = (model.heads["decoder"](hidden)[..., 0] - _by_token(share.values, share)).abs()
-        return (gaps * weights).sum(1) / weights.sum(1)
+    def _hint_loss(
+        self, model: GuidedTransformer, numbers: Tensor, whole: Lesson, floor: Tensor, spent: Tensor
+    ) -> Tensor:
+        """One product applies every head to every layer, which is quicker than one for each."""
+        heads = [model.heads[f"hint{hint.column}"] for hint in self._hints]
+        directions = torch.cat([head.get_parameter("weight") for head in heads])
+        offsets = torch.cat([head.get_parameter("bias") for head in heads])
+        estimates = F.linear(numbers, directions, offsets)  # (layers, B, N, hints)
+        errors = (estimates - whole.hints[..., self._hints[0].column :]).abs().mean(2)
+        losses = (errors + floor).log().mean(1)
+        terms = [
+            weight * (1 - spent if column else 1) * losses[layer, index]  # only the input's own value does not fade
+            for index, (column, layer, weight) in enumerate(self._hints)
+        ]
+        return torch.stack(terms).sum()
 
     def _token_loss(self, model: GuidedTransformer, hidden: Tensor, share: Lesson, spent: Tensor) -> Tensor:
         spread = _annealed(LABEL_SPREADS, spent) * self.config.guidance.soft_labels
         nats = model.output(hidden, share.labels, _by_token(share.signs, share), _by_token(share.logs, share), spread)
         return TOKEN_KNEE * ((nats * share.token_weights).sum(1) / TOKEN_KNEE).log1p().mean()
+
+
+def _encoder_errors(readouts: Tensor, whole: Lesson, slots: Tensor) -> Tensor:
+    """(B, N, read-outs) -> (B,): the weighted root mean square error of the answer's values."""
+    gaps = readouts.mT.flatten(1).gather(1, slots) - whole.values
+    return torch.linalg.vector_norm(gaps * whole.value_weights.sqrt(), dim=1)
+
+
+def _decoder_errors(estimates: Tensor, share: Lesson) -> Tensor:
+    """(B, L) -> (B,). At every token of a number, the decoder should know that number's value."""
+    weights = _by_token(share.value_weights, share)
+    gaps = (estimates - _by_token(share.values, share)).abs()
+    return (gaps * weights).sum(1) / weights.sum(1)
+
+
+def _digit_errors(estimates: Tensor, share: Lesson) -> Tensor:
+    """(B, L) -> (B,). At each digit, the decoder should know what the earlier ones leave of the mantissa."""
+    gaps = (estimates - share.remainders).abs()
+    digits = (share.remainder_weights > 0).sum(1)
+    return (gaps * share.remainder_weights).sum(1) / digits.clamp_min(1)
 
 
 def _by_token(by_number: Tensor, part: Lesson) -> Tensor:

@@ -27,12 +27,12 @@ def _plain_is_quicker(queries: Tensor, keys: Tensor) -> bool:
 
 
 def _weights(queries: Tensor, keys: Tensor, mask: Tensor | None, causal: bool) -> Tensor:
-    """softmax(Q Kᵀ / √d), (B, heads, L, S), over the keys that the mask or causality allows."""
+    """softmax(Q Kᵀ / √d), (B, heads, L, S), over the keys that the mask or causality allows. A float mask is added."""
     scores = (queries * queries.shape[3] ** -0.5) @ keys.mT
     if causal:
         mask = torch.ones(scores.shape[2:], dtype=torch.bool, device=scores.device).tril()
     if mask is not None:
-        scores += torch.where(mask, 0.0, -torch.inf).to(scores.dtype)
+        scores += (mask if mask.is_floating_point() else torch.where(mask, 0.0, -torch.inf)).to(scores.dtype)
     length = scores.shape[3]
     missing = VECTOR_BYTES // scores.element_size() - length
     if missing <= 0:

@@ -1,5 +1,7 @@
 """The token transformer as guided training holds it: the published layers, between tables that are in factors."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -11,6 +13,20 @@ from .token_transformer import Stack, TokenTransformer
 
 MARK = 0.5  # the length of a position's feature in its own channel, where a word's vector has length 1 or so
 NORMALISED_MARK = 2.5  # roughly what the layer norm makes of that
+BRANCH_GAIN = 0.3  # post-norm layers that start close to the identity keep what the earlier ones have found
+
+
+class Reading(NamedTuple):
+    """What an encoder makes of B inputs of N numbers."""
+
+    numbers: Tensor  # (layers, B, N, width): each layer's output at each number's first token
+    memory: Tensor  # (B, S, width), to which the decoder attends
+    mask: Tensor | None  # (B, 1, 1, S)
+
+
+def states_at(states: Tensor, positions: Tensor) -> Tensor:
+    """(B, L, width), (B, N) -> (B, N, width)."""
+    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[2]))
 
 
 class GuidedStack(nn.Module):
@@ -23,18 +39,29 @@ class GuidedStack(nn.Module):
         self.layer_norm_emb = stack.layer_norm_emb
         self.drop = stack.drop
         self.layers = stack.layers
+        for name, parameter in self.layers.named_parameters():
+            if name.endswith(("out_lin.weight", "lin2.weight")):
+                parameter.detach().mul_(BRANCH_GAIN)
 
-    def forward(self, ids: Tensor, mask: Tensor | None, memory: Tensor | None = None) -> list[Tensor]:
-        """(B, L) ids -> each layer's output (B, L, width). A decoder attends to `memory`."""
+    def _embed(self, ids: Tensor) -> Tensor:
         with torch.autocast(ids.device.type, enabled=False):  # neighbouring words differ in the third digit
-            x = self.words(ids) + self.positions(slice(ids.shape[1]))
-        x = self.drop(self.layer_norm_emb(x))
-        states = []
+            return self.words(ids) + self.positions(slice(ids.shape[1]))
+
+    def read(self, ids: Tensor, mask: Tensor | None, anchors: Tensor) -> Reading:
+        """As an encoder of (B, L) ids, whose numbers start at the positions `anchors` (B, N)."""
+        x = self.drop(self.layer_norm_emb(self._embed(ids)))
+        numbers = []
         for layer in self.layers:
-            source = None if memory is None else layer.get_submodule("cross_attention").project(memory)  # type: ignore[operator]
-            x = layer(x, mask, source)
-            states.append(x)
-        return states
+            x = layer(x, mask)
+            numbers.append(states_at(x, anchors))
+        return Reading(torch.stack(numbers), x, mask)
+
+    def write(self, ids: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:
+        """As a decoder: (B, L) ids -> (B, L, width)."""
+        x = self.drop(self.layer_norm_emb(self._embed(ids)))
+        for layer in self.layers:
+            x = layer(x, mask, layer.get_submodule("cross_attention").project(memory))  # type: ignore[operator]
+        return x
 
     @torch.no_grad()
     def reserve_position_channels(self) -> None:

@@ -21,7 +21,7 @@ def build_optimizer(spec: OptimizerSpec, model: nn.Module) -> torch.optim.Optimi
             {"params": [p for p in model.parameters() if (p not in tables) == matrix], "matrix": matrix}
             for matrix in (True, False)
         ]
-        return Soap(groups, values["lr"])
+        return Soap(groups, values["lr"], weight_decay=values["weight_decay"])
     parameters = [p for p in model.parameters() if p.requires_grad]
     if "beta1" in values:
         values["betas"] = values.pop("beta1"), values.pop("beta2")

@@ -55,6 +55,35 @@ def test_the_first_heads_start_on_the_factors_of_a_product():
     assert sought.tolist() == [cells.tolist() for k in range(3) for cells in (3 * row + k, 3 * k + column)]
 
 
+def test_a_remainder_is_what_the_digits_before_leave_of_the_mantissa():
+    env = fresh(env_name="tokens", encoding="P10", dimension=2, soft_labels=False)[0].env
+    a = [[[0, 3.14], [-0.0275, 100]]]
+    lesson = lesson_of(env, a, a)
+    asked = lesson.remainder_weights[0] > 0
+    assert " ".join(np.array(env.tokens.vocabulary.words)[lesson.labels[0, asked]]) == "3 1 4 2 7 5 1 0 0"
+    np.testing.assert_allclose(lesson.remainders[0, asked], [3.14, 0.14, 0.04, 2.75, 0.75, 0.05, 1, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("pooled", [True, False])
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_the_plain_model_computes_what_was_trained(encoding, pooled):
+    model, _ = fresh(env_name="tokens", encoding=encoding, pooled_numbers=pooled, min_dimension=2, max_dimension=3)
+    generator = torch.Generator().manual_seed(0)
+    a = np.random.default_rng(0).uniform(-5, 5, (16, 3, 3))
+    a[::2, 1] = 0  # which P10 writes in fewer tokens
+    lesson = Lesson(*map(torch.from_numpy, lesson_of(model.env, a, a)))
+    mask = model.env._mask(lesson.inputs)
+    with torch.no_grad():
+        for parameter in model.network.parameters():
+            parameter += 0.1 * parameter.requires_grad * torch.randn(parameter.shape, generator=generator)
+        plain = model.env.for_inference(model.network)
+        reading = model.network.encoder.read(lesson.inputs, mask, lesson.anchors)
+        trained = model.network.decoder.write(lesson.previous, reading.memory, reading.mask)
+        exported = plain.decoder(lesson.previous, mask, plain.encode(lesson.inputs, mask))
+    assert (reading.memory.shape[1] == 10) == pooled
+    torch.testing.assert_close(exported, trained, rtol=0, atol=2e-3)
+
+
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_it_learns_to_write_tokens_with_no_help_from_a_grammar(tiny, encoding):
     flags = {"operation": "transpose", "dimension": 1, "enc_emb_dim": 32, "dec_emb_dim": 32, "batch_size": 32}
@@ -102,7 +131,7 @@ def test_an_export_has_the_names_and_shapes_that_lawt_wrote(lawt, tmp_path):
 def test_each_part_of_the_guidance_changes_the_loss_and_leaves_no_weight_unused(flag):
     losses = []
     for value in (True, False):
-        model, dataset = fresh(env_name="tokens", **{flag: value})
+        model, dataset = fresh(env_name="tokens", encoding="P10", **{flag: value})
         batch = model.env.encode(dataset.problem.draw(np.random.default_rng(0), 4)[0])
         losses.append(model.env.loss(model.network, batch, torch.tensor(0.5)))
         losses[-1].backward()

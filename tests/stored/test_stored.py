@@ -15,7 +15,7 @@ from src.storage.runs import Run
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "tokens-unpooled", "tokens-pooled"])
 def test_a_stored_model_gives_the_same_answers(name):
     model = src.load(HERE / name)
     then = json.loads((HERE / f"{name}.json").read_text())
@@ -26,10 +26,17 @@ def test_a_stored_model_gives_the_same_answers(name):
     np.testing.assert_allclose(log_probs, then["log_probs"], atol=1e-2)
 
 
-def test_a_format_1_run_trains_on(tmp_path):
-    shutil.copytree(HERE / "format-1", tmp_path / "stored" / "format-1")
-    path = src.train(dump_path=str(tmp_path), exp_name="stored", exp_id="format-1", max_epoch=2).path
+@pytest.mark.parametrize("name", ["format-1", "tokens-unpooled", "tokens-pooled"])
+def test_a_stored_run_trains_on(tmp_path, name):
+    shutil.copytree(HERE / name, tmp_path / "stored" / name)
+    path = src.train(dump_path=str(tmp_path), exp_name="stored", exp_id=name, max_epoch=2).path
     assert [record["samples"] for record in Run(path).read_metrics()] == [9600, 19200]
+
+
+def test_a_new_run_takes_the_guidance_of_the_weights_that_it_starts_from(tmp_path):
+    budget = {"epoch_size": 96, "max_epoch": 1, "eval_size": 8}
+    model = src.train(dump_path=str(tmp_path), reload_model=str(HERE / "tokens-unpooled"), **budget)
+    assert not model.config.guidance.pooled_numbers
 
 
 def test_a_format_2_run_knows_its_training_matrices_and_its_saved_score(tmp_path):

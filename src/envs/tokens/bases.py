@@ -80,7 +80,9 @@ class Lexicon:
         self.kinds, self.digits, self.exponents = meanings
         self.has_digits = np.isin(self.kinds, [Kind.DIGIT, Kind.MANTISSA, Kind.WHOLE])
         self.values = self.digits * 10.0**self.exponents * self.has_digits
-        self.known = smooth and type(encoding) in (Positional, Balanced, SingleToken)
+        self.starts_number = np.isin(self.kinds, [Kind.SIGN, Kind.MANTISSA, Kind.WHOLE])
+        self.built_in = type(encoding) in (Positional, Balanced, SingleToken)
+        self.known = smooth and self.built_in
         other_side = vocabulary.target if encoding is vocabulary.source.encoding else vocabulary.source
         foreign = {word.text for word in other_side.encoding.words()} - {word.text for word in words}
         self.unused = np.array([word in foreign for word in vocabulary.words])

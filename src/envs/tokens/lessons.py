@@ -29,6 +29,8 @@ class Lesson(NamedTuple):
     token_weights: Any  # (B, L)
     signs: Any  # (B, K)
     logs: Any  # (B, K) log₁₀ of each magnitude
+    remainders: Any  # (B, L) see `_remainders`
+    remainder_weights: Any  # (B, L)
     hints: Any  # (B, N, H), see `hints`
 
 
@@ -83,6 +85,21 @@ def _steered(encoding: Positional, true: np.ndarray, shown: np.ndarray) -> np.nd
     return spelling
 
 
+def _remainders(encoding: Positional, true: np.ndarray, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """At each digit (B, K, width): what the digits before it leave of the mantissa, and that mantissa's reciprocal.
+
+    Mantissas are from 1 to 10. Signs and exponents have zeros.
+    """
+    mantissas, exponents = encoding.split(encoding.codes(shown))
+    unit = 10**encoding.precision
+    wanted = (np.abs(true) / 10.0**exponents / unit)[..., None]
+    written = np.abs(mantissas)[..., None]
+    before = written - written % (encoding.places * encoding.base)
+    weights = np.broadcast_to((written > 0) / wanted.clip(min=1), before.shape)
+    margins = ((0, 0), (0, 0), (1, 1))
+    return np.pad(wanted - before / unit, margins), np.pad(weights, margins)
+
+
 def _shown_and_labels(tokens: Presentation, task: str, targets: np.ndarray, jitter: bool) -> tuple[np.ndarray, ...]:
     """The numbers that the decoder is shown, their ids, and the ids that it should write.
 
@@ -125,6 +142,12 @@ def lesson(
     number_weights = LEAST_SHARE + sizes / sizes.mean(1, keepdims=True).clip(1e-300) if shares else np.ones_like(sizes)
     token_weights = np.take_along_axis(np.pad(number_weights, ((0, 0), (0, 1)), constant_values=1), numbers, axis=1)
 
+    remainders = np.zeros((2, *ids.shape))
+    if isinstance(tokens.target, Positional) and tokens.target.ragged:
+        flat = shown.reshape(entries.shape)
+        present = tokens.target.spell(flat) != ABSENT
+        remainders[:, numbers < count] = np.stack(_remainders(tokens.target, entries, flat))[:, present]
+
     return Lesson(
         inputs=np.pad(tokens.input_ids(task, inputs), ((0, 0), (1, 0)), constant_values=END),
         anchors=_starts(tokens.source, inputs, header + 1)[:, :-1],
@@ -136,5 +159,7 @@ def lesson(
         token_weights=token_weights * (labels != PAD) / count,
         signs=np.sign(entries),
         logs=np.log10(sizes.clip(1e-100)),
+        remainders=remainders[0],
+        remainder_weights=remainders[1] * token_weights,
         hints=hints(inputs / input_scale, targets / output_scale, stages),
     )
