@@ -31,7 +31,7 @@ def shipped_name(record: Record) -> str | None:
     name = f"{SHORT_OPERATIONS.get(flags['operation'])}-{size}x{size}"
     if experiment(record) == "equivariant" and size in (3, 5):
         return name
-    if experiment(record) == "tokens-pilot" and (name, flags["output_encoding"]) == ("exp-3x3", "FP15"):
+    if experiment(record) == "tokens-3x3" and (name, flags["output_encoding"]) == ("exp-3x3", "FP15"):
         return f"tokens-{name}"
     return None
 

@@ -11,7 +11,7 @@ _WARMUP = {**_ADAM, "warmup_updates": 4000, "warmup_init_lr": 1e-7}
 _COSINE = {**_WARMUP, "min_lr": 1e-9, "init_period": 1e6, "period_mult": 1, "lr_shrink": 0.75, "lr_shrink_min": 0.75}
 
 OPTIMIZERS: dict[str, dict[str, float]] = {
-    "matrix": {"lr": 0.012, "weight_decay": 0.0, "warmup_updates": 200, "warmup_init_lr": 1e-7},
+    "matrix": {"lr": 0.012, "weight_decay": 0.0, "exp_factor": 0.0, "warmup_updates": 200, "warmup_init_lr": 1e-7},
     "adam": _ADAM,
     "adam_warmup": _WARMUP,
     "adam_inverse_sqrt": {**_WARMUP, "exp_factor": 0.5},

@@ -25,7 +25,7 @@ lazy from ..model.smooth_tables import PhaseSoftmax, SmoothTable
 lazy from ..model.token_transformer import TokenTransformer
 
 # Each of these two falls geometrically from its first value to its second, over the budget.
-ERROR_FLOORS = (0.3, 0.02)  # below this error, a read-out's loss turns from logarithmic to linear
+ERROR_FLOORS = (0.2, 0.01)  # below this error, a read-out's loss turns from logarithmic to linear
 LABEL_SPREADS = (0.022, 0.004)  # decades
 
 INPUT_WEIGHT = 0.3  # of the losses, where the read-outs of the answer have 1
@@ -62,7 +62,7 @@ class GuidedEnvironment(TokenEnvironment):
         "n_enc_layers": 5,
         "n_enc_heads": 8,
         "n_dec_heads": 4,
-        "optimizer": "matrix,lr=0.004,weight_decay=0.05,warmup_updates=100",
+        "optimizer": "matrix,lr=0.008,weight_decay=0.05,warmup_updates=400,exp_factor=0.4",
         "pooled_numbers": True,
         "digit_readouts": True,
         "batch_size": 96,

@@ -46,7 +46,7 @@ def learning_rate(spec: OptimizerSpec, step: int) -> float:
     if step < warmup:
         first = values["warmup_init_lr"]
         return first + (peak - first) * step / warmup
-    if spec.name == "adam_inverse_sqrt":
+    if "exp_factor" in values:
         return peak * (max(warmup, 1) / max(step, 1)) ** values["exp_factor"]
     return _cosine_rate(spec, step - warmup) if spec.name.endswith("cosine") else peak
 

@@ -17,7 +17,8 @@ class Soap(torch.optim.Optimizer):
     """Adam in the eigenbases of each weight matrix's gradient covariances (SOAP, Vyas et al., arXiv:2409.11321).
 
     A parameter of two or more dimensions is a matrix with one row per leading index. Vectors, and all parameters
-    of a group with `matrix=False`, get plain Adam. The bases move by one QR iteration every `refresh` steps.
+    of a group with `matrix=False`, get plain Adam with no weight decay. The bases move by one QR iteration every
+    `refresh` steps.
 
     Parameters of one group, shape, dtype and device are stacked and share one state, kept under the first of them.
     A parameter without a gradient stays where it is, and its moments decay as for a zero gradient.
@@ -75,7 +76,7 @@ class Soap(torch.optim.Optimizer):
 
         moved = [p for p in params if p.grad is not None]
         updates = [part for p, part in zip(params, update.unbind(), strict=True) if p.grad is not None]
-        if group["weight_decay"]:
+        if rotated and group["weight_decay"]:  # a layer norm's gain that shrinks makes every update noisier
             torch._foreach_mul_(moved, 1 - group["lr"] * group["weight_decay"])
         bias_correction = (1 - beta2**step) ** 0.5 / (1 - beta1**step)
         torch._foreach_add_(moved, updates, alpha=-group["lr"] * bias_correction)

@@ -15,6 +15,8 @@ COSINE = "lr=1,min_lr=0.1,warmup_updates=10,init_period=100,lr_shrink=0.5,lr_shr
         ("adam_warmup,lr=1,warmup_updates=10,warmup_init_lr=0", 4, 0.4),
         ("adam_warmup,lr=1,warmup_updates=10", 4000, 1),
         ("adam_inverse_sqrt,lr=1,warmup_updates=10", 40, 0.5),
+        ("matrix,lr=1,warmup_updates=10", 40, 1),
+        ("matrix,lr=1,warmup_updates=10,exp_factor=0.25", 160, 0.5),
         (f"adam_cosine,{COSINE}", 60, 0.55),
         (f"adam_cosine,{COSINE}", 110, 0.5),
         (f"adam_cosine,{COSINE},period_mult=2", 210, 0.275),

@@ -21,13 +21,20 @@ def descend(optimizers, params, steps):
             optimizer.step()
 
 
-def test_vectors_and_plain_groups_follow_adamw():
+def test_vectors_and_plain_groups_follow_adam_and_do_not_decay():
     ours, theirs = parameters([(6, 4), (5,), ()]), parameters([(6, 4), (5,), ()])
     settings = {"lr": 0.01, "betas": (0.9, 0.99), "eps": 1e-12, "weight_decay": 0.1}
     groups = [{"params": ours[:1], "matrix": False}, {"params": ours[1:]}]
     descend([Soap(groups, **settings)], ours, range(30))
-    descend([torch.optim.AdamW(theirs, **settings)], theirs, range(30))
+    descend([torch.optim.Adam(theirs, **settings | {"weight_decay": 0})], theirs, range(30))
     torch.testing.assert_close(ours, theirs)
+
+
+def test_a_matrix_decays_by_the_rate_times_the_weight_decay():
+    (matrix,), (start,) = parameters([(6, 4)]), parameters([(6, 4)])
+    matrix.grad = torch.zeros_like(matrix)
+    Soap([matrix], lr=0.1, weight_decay=0.5).step()
+    torch.testing.assert_close(matrix, 0.95 * start)
 
 
 def test_stacking_does_not_couple_parameters():

@@ -1,4 +1,4 @@
-"""Time to a fixed accuracy, with guidance and without, for the same layers and optimiser."""
+"""Time to a fixed accuracy, with guidance and without, for the same layers and kind of optimiser."""
 
 import tempfile
 from collections.abc import Iterator
@@ -18,8 +18,9 @@ UNGUIDED = {
     "dimension": 3,
     "max_input_coeff": 5,
     "matrix_type": "general",
-    "n_enc_layers": 4,
+    "n_enc_layers": 5,
     "n_dec_layers": 1,
+    "n_dec_heads": 4,
     "enc_emb_dim": 64,
     "dec_emb_dim": 64,
     "batch_size": 48,
