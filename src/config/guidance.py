@@ -16,6 +16,6 @@ class GuidanceConfig(Group):
     grid_positions: bool = flag(True, "build positions from row, column and place in the number", optional=True)
     power_hints: bool = flag(True, "train heads that read powers of A, and their traces, in the encoder", optional=True)
     attention_routes: bool = flag(True, "start each head looking along a row or a column", optional=True)
-    # `tokens` turns these two on. They are off here for the stored runs that do not name them.
+    # The recipe of `tokens` sets these two. They are off here for the stored runs that do not name them.
     pooled_numbers: bool = flag(False, "carry one token of each number through the encoder", optional=True)
     digit_readouts: bool = flag(False, "train a head on what earlier digits leave of a mantissa", optional=True)

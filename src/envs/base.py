@@ -8,8 +8,8 @@ import numpy as np
 lazy import torch
 lazy from torch import Tensor, nn
 
-from ..config import FLAGS, Config, EvalConfig, Flags
-from ..linalg import Operation, Problem, Samples
+from ..config import FLAGS, Config, DataConfig, EvalConfig, Flags
+from ..linalg import Operation, Problem, Samples, build_operations
 from ..linalg.batch import largest
 from ..utils import UserError
 from .domain import Domain, Shape, shape_of
@@ -18,6 +18,12 @@ __all__ = ["Batch", "Domain", "Environment", "Hypotheses", "Shape", "as_tensor",
 
 LARGEST = 1e30  # float32, with room for sums
 ERROR_FLOOR = 0.1  # below this relative error the loss turns from logarithmic to linear
+
+
+def is_spectral(given: Flags) -> bool:
+    """Whether the operation that these flags name is a function of a matrix, or gives its spectrum."""
+    named = DataConfig(**{name: given[name] for name in ("operation", "function") if name in given})
+    return all(operation.spectral for operation in build_operations(named).values())
 
 
 class Batch(NamedTuple):

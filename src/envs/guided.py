@@ -13,7 +13,7 @@ lazy from torch import Tensor, nn
 from ..config import FLAGS, Flags, pick
 from ..linalg import Samples
 from ..utils import UserError
-from .base import Batch, Shape, as_tensor, shape_of
+from .base import Batch, Shape, as_tensor, is_spectral, shape_of
 from .numeric import TokenEnvironment
 from .tokens import routes
 from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
@@ -63,7 +63,6 @@ class GuidedEnvironment(TokenEnvironment):
         "n_enc_heads": 8,
         "n_dec_heads": 4,
         "optimizer": "matrix,lr=0.008,weight_decay=0.05,warmup_updates=400,exp_factor=0.4",
-        "pooled_numbers": True,
         "digit_readouts": True,
         "batch_size": 96,
         "decoder_share": 0.5,
@@ -72,6 +71,11 @@ class GuidedEnvironment(TokenEnvironment):
     }
     supports_bf16 = False  # its hidden states hold values to three digits
     logarithmic_loss = True
+
+    @classmethod
+    def recipe(cls, given: Flags) -> Flags:
+        """Pooling hides the input's digits from the decoder, which a transposition needs to copy them exactly."""
+        return super().recipe(given) | {"pooled_numbers": is_spectral(given)}
 
     @classmethod
     def interpret(cls, flags: Flags, given: Flags) -> Flags:

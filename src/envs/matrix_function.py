@@ -7,10 +7,10 @@ import numpy as np
 lazy import torch.nn.functional as F
 lazy from torch import Tensor, nn
 
-from ..config import Config, DataConfig, EvalConfig, Flags
-from ..linalg import Samples, build_operations
+from ..config import Config, EvalConfig, Flags
+from ..linalg import Samples
 from ..utils import UserError
-from .base import Batch, Domain, Hypotheses, Shape, as_tensor, device_of, shape_of
+from .base import Batch, Domain, Hypotheses, Shape, as_tensor, device_of, is_spectral, shape_of
 from .equivariant import POLYNOMIAL_FLAGS, fit_polynomials
 from .sequence import SequenceEnvironment
 lazy from ..model.number_transformer import MAX_SIZE, Encoded, NumberTransformer, StackSize, Stem, TaskLayout
@@ -41,9 +41,7 @@ class NumberEnvironment(SequenceEnvironment):
 
     @classmethod
     def recipe(cls, given: Flags) -> Flags:
-        named = DataConfig(**{name: given[name] for name in ("operation", "function") if name in given})
-        spectral = all(operation.spectral for operation in build_operations(named).values())
-        if spectral and given.get("n_poly_layers") != 0:
+        if is_spectral(given) and given.get("n_poly_layers") != 0:
             return super().recipe(given)
         return DEEP_ENCODER | super().recipe(given)
 

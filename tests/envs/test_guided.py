@@ -64,6 +64,11 @@ def test_a_remainder_is_what_the_digits_before_leave_of_the_mantissa():
     np.testing.assert_allclose(lesson.remainders[0, asked], [3.14, 0.14, 0.04, 2.75, 0.75, 0.05, 1, 0, 0], atol=1e-6)
 
 
+@pytest.mark.parametrize(("operation", "pooled"), [("matrix_sign", True), ("eigenvalues", True), ("transpose", False)])
+def test_numbers_are_pooled_unless_their_digits_may_be_copied(operation, pooled):
+    assert fresh(env_name="tokens", operation=operation)[0].config.guidance.pooled_numbers == pooled
+
+
 @pytest.mark.parametrize("pooled", [True, False])
 @pytest.mark.parametrize("encoding", ENCODINGS)
 def test_the_plain_model_computes_what_was_trained(encoding, pooled):
