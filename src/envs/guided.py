@@ -17,7 +17,7 @@ from .base import Batch, Shape, as_tensor, is_spectral, shape_of
 from .numeric import TokenEnvironment
 from .tokens import routes
 from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
-from .tokens.lessons import VALUE_UNIT, Lesson, lesson
+from .tokens.lessons import VALUE_UNIT, Lesson, lesson, splits_mantissa
 from .tokens.routes import Grid
 lazy from ..model.guided import GuidedStack, GuidedTransformer
 lazy from ..model.pooled import PooledEncoder
@@ -156,7 +156,7 @@ class GuidedEnvironment(TokenEnvironment):
                 "encoder": nn.Linear(model.enc_emb_dim, int(readouts)),
                 "decoder": nn.Linear(model.dec_emb_dim, 1),
             }
-        if guidance.digit_readouts and target.built_in and self.tokens.target.ragged:
+        if guidance.digit_readouts and target.built_in and splits_mantissa(self.tokens.target):
             heads["digits"] = nn.Linear(model.dec_emb_dim, 1)
         heads |= {f"hint{hint.column}": nn.Linear(model.enc_emb_dim, 1) for hint in self._hints}
         return GuidedTransformer(encoder, decoder, self._output(target.writing()), heads)

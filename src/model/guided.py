@@ -24,11 +24,6 @@ class Reading(NamedTuple):
     mask: Tensor | None  # (B, 1, 1, S)
 
 
-def states_at(states: Tensor, positions: Tensor) -> Tensor:
-    """(B, L, width), (B, N) -> (B, N, width)."""
-    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[2]))
-
-
 class GuidedStack(nn.Module):
     """The layers of a plain stack, over smooth tables in place of its own."""
 
@@ -53,7 +48,7 @@ class GuidedStack(nn.Module):
         numbers = []
         for layer in self.layers:
             x = layer(x, mask)
-            numbers.append(states_at(x, anchors))
+            numbers.append(x.take_along_dim(anchors[..., None], 1))
         return Reading(torch.stack(numbers), x, mask)
 
     def write(self, ids: Tensor, memory: Tensor, mask: Tensor | None) -> Tensor:

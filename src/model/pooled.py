@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .guided import GuidedStack, Reading, states_at
+from .guided import GuidedStack, Reading
 from .smooth_tables import SmoothTable
 from .token_transformer import Stack, TransformerLayer
 
@@ -50,7 +50,7 @@ class PooledEncoder(GuidedStack):
         first = self._first
         flagged = torch.cat([self._embed(ids)[..., :-2], self.flags[ids]], 2)
         tokens = self.drop(self.layer_norm_emb(flagged))
-        x = states_at(tokens, anchors)
+        x = tokens.take_along_dim(anchors[..., None], 1)
         attended = first.self_attention.cross(x, first.self_attention.project(tokens), mask)
         x = first.layer_norm1(x + first.drop(attended * self.open_channels))
         units = first.ffn.lin1(x).relu() * self.open_units

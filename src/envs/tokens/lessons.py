@@ -1,7 +1,7 @@
 """What guided training tells the model about a sample, besides its tokens. No torch."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -66,6 +66,11 @@ def _trace(a: np.ndarray) -> np.ndarray:
     return np.trace(a, axis1=1, axis2=2)[:, None, None]
 
 
+def splits_mantissa(encoding: Encoding) -> TypeGuard[Positional]:
+    """Whether a mantissa takes several tokens, as in P10."""
+    return isinstance(encoding, Positional) and encoding.ragged
+
+
 def _steered(encoding: Positional, true: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """(B, K, width): the spelling of `shown`, with each digit the one that leads closest to `true` after those before.
 
@@ -113,7 +118,7 @@ def _shown_and_labels(tokens: Presentation, task: str, targets: np.ndarray, jitt
         shown = encoding.round(targets * 10 ** (JITTER * rng.standard_normal(targets.shape)))
         shown = np.where(np.isfinite(shown), shown, targets)
     ids = tokens.target_ids(task, shown)
-    if not (jitter and isinstance(encoding, Positional) and encoding.ragged):
+    if not (jitter and splits_mantissa(encoding)):
         return shown, ids, ids
     return shown, ids, tokens.vocabulary.target.write(shown, tokens.letter(task), _steered(encoding, targets, shown))
 
@@ -143,7 +148,7 @@ def lesson(
     token_weights = np.take_along_axis(np.pad(number_weights, ((0, 0), (0, 1)), constant_values=1), numbers, axis=1)
 
     remainders = np.zeros((2, *ids.shape))
-    if isinstance(tokens.target, Positional) and tokens.target.ragged:
+    if splits_mantissa(tokens.target):
         flat = shown.reshape(entries.shape)
         present = tokens.target.spell(flat) != ABSENT
         remainders[:, numbers < count] = np.stack(_remainders(tokens.target, entries, flat))[:, present]
