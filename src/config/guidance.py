@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from .flag import Group, flag
 
+LEAST_DEGREE, MOST_DEGREE = 3, 8
+
 
 @dataclass(frozen=True)
 class GuidanceConfig(Group):
@@ -16,6 +18,10 @@ class GuidanceConfig(Group):
     grid_positions: bool = flag(True, "build positions from row, column and place in the number", optional=True)
     power_hints: bool = flag(True, "train heads that read powers of A, and their traces, in the encoder", optional=True)
     attention_routes: bool = flag(True, "start each head looking along a row or a column", optional=True)
-    # The recipe of `tokens` sets these two. They are off here for the stored runs that do not name them.
+    # The recipe of `tokens` sets the rest. These defaults are for the stored runs that do not name them.
     pooled_numbers: bool = flag(False, "carry one token of each number through the encoder", optional=True)
     digit_readouts: bool = flag(False, "train a head on what earlier digits leave of a mantissa", optional=True)
+    firm_routes: bool = flag(False, "start the routes sharp and strong, and in a second product too", optional=True)
+    hint_degree: int = flag(
+        LEAST_DEGREE, "the highest power whose trace is hinted", low=LEAST_DEGREE, high=MOST_DEGREE, optional=True
+    )

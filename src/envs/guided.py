@@ -1,7 +1,6 @@
 """`--env_name tokens`: LAWT's token transformer, trained with guidance that the finished model does not keep."""
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,18 +10,19 @@ lazy import torch.nn.functional as F
 lazy from torch import Tensor, nn
 
 from ..config import FLAGS, Flags, pick
+from ..config.guidance import LEAST_DEGREE, MOST_DEGREE
 from ..linalg import Samples
 from ..utils import UserError
 from .base import Batch, Shape, as_tensor, is_spectral, shape_of
 from .numeric import TokenEnvironment
-from .tokens import routes
 from .tokens.bases import Basis, Lexicon, OutputBasis, grid_basis
-from .tokens.lessons import VALUE_UNIT, Lesson, lesson, splits_mantissa
+from .tokens.lessons import VALUE_UNIT, Lesson, hinted_powers, lesson, splits_mantissa
 from .tokens.routes import Grid
 lazy from ..model.guided import GuidedStack, GuidedTransformer
 lazy from ..model.pooled import PooledEncoder
 lazy from ..model.smooth_tables import PhaseSoftmax, SmoothTable
 lazy from ..model.token_transformer import TokenTransformer
+lazy from .tokens.aiming import Side, aim_heads
 
 # Each of these two falls geometrically from its first value to its second, over the budget.
 ERROR_FLOORS = (0.2, 0.01)  # below this error, a read-out's loss turns from logarithmic to linear
@@ -33,6 +33,7 @@ HINT_WEIGHT = 0.3  # at the start; it falls to zero
 TOKEN_WEIGHT = 0.5
 TOKEN_KNEE = 5.0  # nats, above which the tokens' loss turns logarithmic, so that hopeless samples count for little
 DECODER_FEEDBACK = 0.2  # of the decoder's gradient reaches the encoder, as it is noisier than the read-outs'
+HEAD_WIDTH = 8  # where the heads follow the size of the matrix
 FREE_POSITION = 0.1  # the initial length of a position's own vector, beside those of its row and column
 
 
@@ -75,7 +76,16 @@ class GuidedEnvironment(TokenEnvironment):
     @classmethod
     def recipe(cls, given: Flags) -> Flags:
         """Pooling hides the input's digits from the decoder, which a transposition needs to copy them exactly."""
-        return super().recipe(given) | {"pooled_numbers": is_spectral(given)}
+        spectral = is_spectral(given)
+        recipe = super().recipe(given) | {"pooled_numbers": spectral}
+        n = given.get("max_dimension", LEAST_DEGREE)
+        multiplies = spectral or given.get("operation") == "matrix_product"
+        if not (multiplies and given.get("min_dimension") == n and LEAST_DEGREE < n <= MOST_DEGREE):
+            return recipe
+        factors = 2 * n  # of an entry of a product, each of which needs a head
+        if given.keys().isdisjoint({"n_enc_heads", "enc_emb_dim"}):
+            recipe |= {"n_enc_heads": factors, "enc_emb_dim": factors * HEAD_WIDTH}
+        return recipe | {"hint_degree": n, "firm_routes": (recipe | given)["n_enc_heads"] >= factors}
 
     @classmethod
     def interpret(cls, flags: Flags, given: Flags) -> Flags:
@@ -107,8 +117,10 @@ class GuidedEnvironment(TokenEnvironment):
         if len(self.domain.shapes) > 1 or not self.config.guidance.grid_positions:
             return None
         (shape,) = self.domain.shapes
-        header = len(self.tokens.letter(shape[0])) + 2
-        source = Grid(shape[1], shape[2], self.tokens.source.width, header + 1)
+        task, rows, columns = shape
+        header = len(self.tokens.letter(task)) + 2
+        split = self.operations[task].operand_widths(rows, columns)[0] % columns
+        source = Grid(rows, columns, self.tokens.source.width, header + 1, split)
         return source, Grid(*self.output_shape(shape), self.tokens.target.width, header)
 
     def _slots(self, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
@@ -119,16 +131,19 @@ class GuidedEnvironment(TokenEnvironment):
 
     @cached_property
     def _hints(self) -> list[Hint]:
-        """Each product takes one more layer, and so does putting together a number of several tokens."""
+        """Each layer of products doubles the power reached. Putting together a number of several tokens takes one."""
         first = int(self.tokens.source.width > 1)
         last = self.config.model.n_enc_layers - 1
-        hints = [Hint(0, 0, INPUT_WEIGHT)] if self.config.guidance.value_readouts else []
+        degree = self.config.guidance.hint_degree
+        steps = [(0, INPUT_WEIGHT)]  # the layer and the weight of each column
         if self._stages > 1:
-            hints += [Hint(1, first, HINT_WEIGHT), Hint(2, first + 1, HINT_WEIGHT)]
-            hints += [Hint(column, first + 1, HINT_WEIGHT / 3) for column in range(3, 6)]
+            steps += [(first + (power - 1).bit_length() - 1, HINT_WEIGHT) for power in hinted_powers(degree)]
+            summing = first + 1 + self.config.guidance.firm_routes  # no head on a firm route can sum the diagonal
+            steps += [(summing, HINT_WEIGHT / 3)] * degree
         if self._stages > 2:
-            hints += [Hint(column, max(last - 1, 0), HINT_WEIGHT / 3) for column in range(6, 9)]
-        return [hint._replace(layer=min(hint.layer, last)) for hint in hints]
+            steps += [(max(last - 1, 0), HINT_WEIGHT / 3)] * degree
+        hints = [Hint(column, min(layer, last), weight) for column, (layer, weight) in enumerate(steps)]
+        return hints if self.config.guidance.value_readouts else hints[1:]
 
     def build(self) -> nn.Module:
         plain = super().build()
@@ -147,7 +162,9 @@ class GuidedEnvironment(TokenEnvironment):
             encoder = GuidedStack(plain.encoder, *tables)
         decoder = GuidedStack(plain.decoder, *self._tables(model.dec_emb_dim, target.reading(), grids and grids[1]))
         if grids and guidance.attention_routes:
-            self._route(encoder, decoder, *grids)
+            # On soft routes, a second product often stalls with an error of 40%.
+            products = 2 if guidance.firm_routes and self._stages > 1 else 1
+            aim_heads(Side(encoder, grids[0]), Side(decoder, grids[1]), products, guidance.firm_routes)
 
         heads: dict[str, nn.Linear] = {}
         if guidance.value_readouts:
@@ -172,35 +189,6 @@ class GuidedEnvironment(TokenEnvironment):
         table = SmoothTable(basis.words.features, basis.words.rows, self.config.model.dec_emb_dim, 0, 1)
         return PhaseSoftmax(table, basis.phases, basis.stand_ins, basis.stand_in_features)
 
-    def _route(self, encoder: GuidedStack, decoder: GuidedStack, source: Grid, output: Grid) -> None:
-        """Narrow heads, or a matrix whose positions would fill half the width, start at random instead."""
-        model = self.config.model
-        head_widths = (model.enc_emb_dim // model.n_enc_heads, model.dec_emb_dim // model.n_dec_heads)
-        crowded = any(2 * len(stack.positions.matrix) > stack.positions.matrix.shape[1] for stack in (encoder, decoder))
-        if crowded or min(head_widths) < routes.CODE_WIDTH:
-            return
-        encoder.reserve_position_channels()
-        decoder.reserve_position_channels()
-        for attention, (seeker, seeking), (holder, held), queries in self._routes(encoder, decoder, source, output):
-            for head, codes in enumerate(queries[: attention.heads]):
-                seeker.aim(attention, "q", head, seeking.positions, codes)
-                holder.aim(attention, "k", head, held.positions, held.keys)
-
-    def _routes(self, encoder: GuidedStack, decoder: GuidedStack, source: Grid, output: Grid) -> Iterator[tuple]:
-        """Each attention layer, where its queries and its keys come from, and the queries of its first heads."""
-        (operation,) = self.operations.values()
-        reader = encoder, source
-        writer = decoder, output
-        factors = routes.factors(source, operation.operand_widths(source.rows, source.columns)[0])
-        # Later layers start at random. Routed too, they often stall with an error of 40%.
-        stages = [routes.own_number(source), factors] if source.width > 1 else [factors]
-        for layer, queries in zip(encoder.layers, stages, strict=False):
-            yield layer.self_attention, reader, reader, queries
-        for layer in decoder.layers:
-            aimed = self.config.model.n_dec_heads * 3 // 4
-            yield layer.cross_attention, writer, reader, routes.same_entry(output, source, aimed)
-            yield layer.self_attention, writer, writer, routes.own_number(output)[1:]
-
     def for_inference(self, model: nn.Module) -> nn.Module:
         if not isinstance(model, GuidedTransformer):
             return model
@@ -211,16 +199,8 @@ class GuidedEnvironment(TokenEnvironment):
         return plain
 
     def encode(self, samples: Samples) -> Batch:
-        guidance = self.config.guidance
         scales = self.domain.deviation, self._output_scale
-        arrays = lesson(
-            self.tokens,
-            samples,
-            scales,
-            jitter=guidance.soft_labels,
-            shares=guidance.share_weights,
-            stages=self._stages,
-        )
+        arrays = lesson(self.tokens, samples, scales, self.config.guidance, self._stages)
         shape = shape_of(samples.task, samples.inputs)
         cells, readouts = self._slots(shape)
         slots = np.tile(cells + arrays.anchors.shape[1] * readouts, (len(samples), 1))

@@ -14,6 +14,9 @@ from .token_transformer import Stack, TokenTransformer
 MARK = 0.5  # the length of a position's feature in its own channel, where a word's vector has length 1 or so
 NORMALISED_MARK = 2.5  # roughly what the layer norm makes of that
 BRANCH_GAIN = 0.3  # post-norm layers that start close to the identity keep what the earlier ones have found
+FETCH_GAIN = 6.0  # of a firm route's two maps: what it fetches then outweighs the token's own number
+QUIET_WORDS = 0.25  # a longer vector changes a token's norm with its value, and so its key, which misleads a firm route
+FLAG_CHANNELS = 2  # the last ones, where a pooled encoder marks its tokens
 
 
 class Reading(NamedTuple):
@@ -80,6 +83,18 @@ class GuidedStack(nn.Module):
         rows = slice(first, first + codes.shape[1])
         layer.weight[rows] = F.pad(solution[:, :-1], (0, layer.in_features - features.shape[1]))
         layer.bias[rows] = solution[:, -1]
+
+    @torch.no_grad()
+    def amplify_fetching(self, attentions: list[Attention]) -> None:
+        """Start these layers bringing in numbers at full size. A product of two faint ones has almost no gradient."""
+        self.words.matrix.mul_(QUIET_WORDS)
+        self.words.free.weight.mul_(QUIET_WORDS)
+        for attention in attentions:
+            attention.v_lin.weight[:, : self.positions.features.shape[1]] = 0
+            attention.v_lin.weight[:, -FLAG_CHANNELS:] = 0
+            attention.v_lin.bias.zero_()
+            attention.v_lin.weight.mul_(FETCH_GAIN)
+            attention.out_lin.weight.mul_(FETCH_GAIN)
 
     def write_into(self, stack: Stack) -> None:
         """Give a plain stack these layers, and these tables multiplied out."""

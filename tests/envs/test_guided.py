@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 
 import src
+from src.api.settings import resolve
 from src.commands import main
 from src.config import FLAGS, pick
-from src.envs.tokens.lessons import Lesson
+from src.envs.tokens.lessons import Lesson, hints
 from src.envs.tokens.vocabulary import PAD
 from src.experiments.bench.setup import fresh
 from src.linalg import Samples
@@ -21,6 +23,15 @@ ENCODINGS = ["P10", "P1000", "B1999", "FP15"]
 def lesson_of(env, inputs, targets):
     batch = env.encode(Samples(env.config.data.operation, np.array(inputs, float), np.array(targets, float)))
     return Lesson(*(tensor.numpy() for tensor in batch.tensors[:-1]))
+
+
+def first_attention(layer, **flags):
+    """(B, heads, N, N): an untrained encoder layer's attention among the numbers, in FP15."""
+    model, dataset = fresh(env_name="tokens", **flags)
+    model.network = model.env.for_inference(model.network)
+    a = dataset.problem.draw(np.random.default_rng(0), 20)[0].inputs
+    numbers = slice(3, 3 + a[0].size)
+    return np.asarray(model.attention(a)[f"encoder.layers.{layer}.self_attention"])[:, :, numbers, numbers]
 
 
 def test_a_lesson_finds_each_number_in_a_ragged_sequence():
@@ -46,13 +57,47 @@ def test_after_a_digit_that_is_too_low_the_label_is_nine():
     assert (labels[low, 1:] == "9").all() and (labels[~low, 1] == "0").all()
 
 
-def test_the_first_heads_start_on_the_factors_of_a_product():
-    model, dataset = fresh(env_name="tokens", encoding="FP15")
-    model.network = model.env.for_inference(model.network)
-    a = dataset.problem.draw(np.random.default_rng(0), 20)[0].inputs
-    sought = model.attention(a)["encoder.layers.0.self_attention"].mean(0)[:6, 3:12].argmax(-1) - 3
-    row, column = np.divmod(np.arange(9), 3)
-    assert sought.tolist() == [cells.tolist() for k in range(3) for cells in (3 * row + k, 3 * k + column)]
+@pytest.mark.parametrize(("n", "layer"), [(3, 0), (5, 0), (5, 1)])
+def test_the_first_heads_start_on_the_factors_of_a_product(n, layer):
+    weights = first_attention(layer, dimension=n)
+    sought = weights.mean(0)[: 2 * n, : n * n].argmax(-1)
+    row, column = np.divmod(np.arange(n * n), n)
+    assert sought.tolist() == [cells.tolist() for k in range(n) for cells in (n * row + k, n * k + column)]
+
+
+def test_firm_routes_find_the_factors_in_two_operands_whatever_their_values():
+    weights = first_attention(0, dimension=5, operation="matrix_product")
+    row, column = np.divmod(np.arange(50), 10)
+    factors = np.array([cells for k in range(5) for cells in (10 * k + row, 10 * k + 5 + column % 5)])
+    assert np.take_along_axis(weights, factors[None, :, :, None], 3).min() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({"dimension": 3}, (64, 8, 3, False)),
+        ({"dimension": 5}, (80, 10, 5, True)),
+        ({"dimension": 5, "enc_emb_dim": 128}, (128, 8, 5, False)),
+        ({"dimension": 5, "operation": "transpose"}, (64, 8, 3, False)),
+        ({"min_dimension": 2, "max_dimension": 5}, (64, 8, 3, False)),
+    ],
+)
+def test_routes_are_firm_where_a_larger_product_has_a_head_for_each_factor(flags, expected):
+    config = resolve({"env_name": "tokens"} | flags).config
+    model, guidance = config.model, config.guidance
+    assert (model.enc_emb_dim, model.n_enc_heads, guidance.hint_degree, guidance.firm_routes) == expected
+
+
+def test_the_hints_of_a_five_by_five_matrix_give_its_spectrum_and_its_answer():
+    a = np.random.default_rng(0).uniform(-1, 1, (5, 5))
+    answer = scipy.linalg.expm(a)
+    _, *powers, traces, coefficients = np.split(hints(a[None], answer[None], 3, 5)[0], [1, 2, 3, 4, 9], axis=1)
+    np.testing.assert_allclose(powers[-1].reshape(5, 5), np.linalg.matrix_power(a, 4) / 5**1.5)
+    eigenvalues = np.linalg.eigvals(a)
+    centred = eigenvalues - eigenvalues.mean()
+    np.testing.assert_allclose(traces[0, 1:], [(centred**k).sum().real / 5 ** (k - 1) for k in range(2, 6)])
+    polynomial = np.sinh(coefficients[0]) / 5 ** np.array([0, 0, 0.5, 1, 1.5])
+    np.testing.assert_allclose(np.polyval(polynomial[::-1], centred), np.exp(eigenvalues), rtol=1e-3)
 
 
 def test_a_remainder_is_what_the_digits_before_leave_of_the_mantissa():
@@ -135,7 +180,7 @@ def test_an_export_has_the_names_and_shapes_that_lawt_wrote(lawt, tmp_path):
 @pytest.mark.parametrize("flag", pick(FLAGS, "guidance"))
 def test_each_part_of_the_guidance_changes_the_loss_and_leaves_no_weight_unused(flag):
     losses = []
-    for value in (True, False):
+    for value in (3, 5) if flag == "hint_degree" else (True, False):
         model, dataset = fresh(env_name="tokens", encoding="P10", **{flag: value})
         batch = model.env.encode(dataset.problem.draw(np.random.default_rng(0), 4)[0])
         losses.append(model.env.loss(model.network, batch, torch.tensor(0.5)))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from ...config.guidance import GuidanceConfig
 from ...linalg import Samples
 from .encodings import ABSENT, Encoding, Positional
 from .presentation import Presentation
@@ -40,26 +41,40 @@ def _starts(encoding: Encoding, matrices: np.ndarray, header: int) -> np.ndarray
     return header + np.pad(lengths.cumsum(1), ((0, 0), (1, 0)))
 
 
-def hints(a: np.ndarray, answers: np.ndarray, stages: int) -> np.ndarray:
+def hints(a: np.ndarray, answers: np.ndarray, stages: int, degree: int) -> np.ndarray:
     """(B, r·c, H): for each entry of A, the steps from it to a function of A, as far as `stages` says.
 
     1. The entry itself.
-    2. Its like in A² and A³, and three invariants: the traces of A, B² and B³, where B is A less its mean diagonal.
-    3. The answer's least-squares coefficients on I, B and B², which for 3×3 matrices give it whole.
+    2. Its like in A² and later powers, and `degree` invariants: the traces of A, B², B³ and so on, where B is A less
+       its mean diagonal.
+    3. The answer's `degree` least-squares coefficients on I, B, B² and so on. At n = degree, they give it whole.
     """
     columns = [a]
     count, n, _ = a.shape
     if stages > 1:
-        identity = np.broadcast_to(np.eye(n), a.shape)
-        centred = a - _trace(a) / n * identity
-        square = centred @ centred
-        columns += [a @ a / n**0.5, a @ a @ a / n]  # each of order one, as A is
-        columns += [_trace(a) / n**0.5, _trace(square) / n, _trace(square @ centred) / n**2]
+        powers = _powers(a, hinted_powers(degree)[-1])
+        centred = _powers(a - _trace(a) / n * np.eye(n), degree)
+        columns += powers[2:]
+        columns += [_trace(a) / n**0.5] + [_trace(centred[k]) / n ** ((k - 1) / 2) for k in range(2, degree + 1)]
     if stages > 2:
-        basis = np.stack([identity, centred, square / n**0.5], -1).reshape(count, n * n, 3)
-        coefficients = np.linalg.solve(basis.mT @ basis + RIDGE * np.eye(3), basis.mT @ answers.reshape(count, -1, 1))
+        basis = np.stack(centred[:degree], -1).reshape(count, n * n, degree)
+        gram = basis.mT @ basis + RIDGE * np.eye(degree)
+        coefficients = np.linalg.solve(gram, basis.mT @ answers.reshape(count, -1, 1))
         columns += list(np.arcsinh(coefficients).swapaxes(0, 1)[..., None])
     return np.stack(np.broadcast_arrays(*columns), -1).reshape(count, -1, len(columns))
+
+
+def hinted_powers(degree: int) -> range:
+    """A function of an n×n matrix is a polynomial in it of degree n - 1."""
+    return range(2, max(degree, 4))
+
+
+def _powers(a: np.ndarray, last: int) -> list[np.ndarray]:
+    """I, A, A² and so on, each scaled to have entries of order one if A has."""
+    powers = [np.broadcast_to(np.eye(a.shape[1]), a.shape), a]
+    while len(powers) <= last:
+        powers.append(powers[-1] @ a / a.shape[1] ** 0.5)
+    return powers
 
 
 def _trace(a: np.ndarray) -> np.ndarray:
@@ -124,7 +139,7 @@ def _shown_and_labels(tokens: Presentation, task: str, targets: np.ndarray, jitt
 
 
 def lesson(
-    tokens: Presentation, samples: Samples, scales: tuple[float, float], *, jitter: bool, shares: bool, stages: int
+    tokens: Presentation, samples: Samples, scales: tuple[float, float], guidance: GuidanceConfig, stages: int
 ) -> Lesson:
     """`scales` are the typical sizes of an input's entries and of an answer's."""
     task = samples.task
@@ -132,7 +147,7 @@ def lesson(
     header = len(tokens.letter(task)) + 2
     inputs = tokens.source.round(samples.inputs)
     targets = tokens.target.round(samples.targets)
-    shown, ids, labels = _shown_and_labels(tokens, task, targets, jitter)
+    shown, ids, labels = _shown_and_labels(tokens, task, targets, guidance.soft_labels)
 
     entries = targets.reshape(len(targets), -1)
     count = entries.shape[1]
@@ -141,6 +156,7 @@ def lesson(
     numbers = (marks.cumsum(1) - 1) % (count + 1)
 
     # The score weighs an entry's relative error by its size, and so do the losses, more gently.
+    shares = guidance.share_weights
     sizes = np.abs(entries)
     values = np.arcsinh(entries / (VALUE_UNIT * output_scale))
     value_weights = np.cosh(values) ** 0.5 if shares else np.ones_like(sizes)
@@ -166,5 +182,5 @@ def lesson(
         logs=np.log10(sizes.clip(1e-100)),
         remainders=remainders[0],
         remainder_weights=remainders[1] * token_weights,
-        hints=hints(inputs / input_scale, targets / output_scale, stages),
+        hints=hints(inputs / input_scale, targets / output_scale, stages, guidance.hint_degree),
     )

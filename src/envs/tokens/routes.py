@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-CODE_WIDTH = 6
 SHARPNESS = 2.0  # a head starts with most of its attention on its token, and enough elsewhere to learn by
+FIRMNESS = 36.0  # times that, for a head that must keep to its token until its product has been found
 
 
 class Grid(NamedTuple):
@@ -19,6 +19,7 @@ class Grid(NamedTuple):
     columns: int
     width: int
     start: int
+    split: int = 0  # the column at which a second operand begins, if there is one
 
     @property
     def positions(self) -> slice:
@@ -30,12 +31,18 @@ class Grid(NamedTuple):
         return np.indices((self.rows, self.columns, self.width)).reshape(3, -1)
 
     def code(self, row: np.ndarray | int, column: np.ndarray | int, place: np.ndarray | int) -> np.ndarray:
-        """(T, CODE_WIDTH): a point on a circle for each index, so that a code is closest to itself."""
+        """(T, 6 or 7): a point on a circle for each index, so that a code is closest to itself.
+
+        Two operands share a circle of columns, and a sign tells them apart: a crowded circle blurs the routes.
+        """
+        row, column, place = np.broadcast_arrays(row, column, place)
         points = []
-        for index, count in zip(np.broadcast_arrays(row, column, place), self[:3], strict=True):
+        for index, count in ((row, self.rows), (column, self.split or self.columns), (place, self.width)):
             count = max(count, 3)
             angles = 2 * np.pi * index / count
             points += [np.cos(angles) * count / 3, np.sin(angles) * count / 3]  # neighbours stay as far apart
+        if self.split:
+            points.append(np.where(column < self.split, 1, -1))
         return SHARPNESS * np.column_stack(points)
 
     @property
@@ -49,11 +56,11 @@ def own_number(grid: Grid) -> list[np.ndarray]:
     return [grid.code(row, column, place) for place in range(grid.width)]
 
 
-def factors(grid: Grid, operand_width: int) -> list[np.ndarray]:
+def factors(grid: Grid) -> list[np.ndarray]:
     """Queries for the entries that a product needs: those of A A, or of Aᵀ B where two operands stand side by side."""
     row, column, place = grid.indices
-    if operand_width < grid.columns:
-        pairs = [((k, row), (k, operand_width + column % (grid.columns - operand_width))) for k in range(grid.rows)]
+    if grid.split:
+        pairs = [((k, row), (k, grid.split + column % (grid.columns - grid.split))) for k in range(grid.rows)]
     else:
         pairs = [((row, k), (k, column)) for k in range(min(grid.rows, grid.columns))]
     return [grid.code(*cell, place) for pair in pairs for cell in pair]
