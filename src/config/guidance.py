@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .flag import Group, flag
 
-LEAST_DEGREE, MOST_DEGREE = 3, 8
+LEAST_HINT_DEGREE, MOST_HINT_DEGREE = 3, 8
 
 
 @dataclass(frozen=True)
@@ -23,5 +23,9 @@ class GuidanceConfig(Group):
     digit_readouts: bool = flag(False, "train a head on what earlier digits leave of a mantissa", optional=True)
     firm_routes: bool = flag(False, "start the routes sharp and strong, and in a second product too", optional=True)
     hint_degree: int = flag(
-        LEAST_DEGREE, "the highest power whose trace is hinted", low=LEAST_DEGREE, high=MOST_DEGREE, optional=True
+        LEAST_HINT_DEGREE,
+        "the highest power whose trace is hinted",
+        low=LEAST_HINT_DEGREE,
+        high=MOST_HINT_DEGREE,
+        optional=True,
     )

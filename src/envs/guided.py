@@ -10,7 +10,7 @@ lazy import torch.nn.functional as F
 lazy from torch import Tensor, nn
 
 from ..config import FLAGS, Flags, pick
-from ..config.guidance import LEAST_DEGREE, MOST_DEGREE
+from ..config.guidance import LEAST_HINT_DEGREE, MOST_HINT_DEGREE
 from ..linalg import Samples
 from ..utils import UserError
 from .base import Batch, Shape, as_tensor, is_spectral, shape_of
@@ -78,9 +78,9 @@ class GuidedEnvironment(TokenEnvironment):
         """Pooling hides the input's digits from the decoder, which a transposition needs to copy them exactly."""
         spectral = is_spectral(given)
         recipe = super().recipe(given) | {"pooled_numbers": spectral}
-        n = given.get("max_dimension", LEAST_DEGREE)
+        n = given.get("max_dimension", LEAST_HINT_DEGREE)
         multiplies = spectral or given.get("operation") == "matrix_product"
-        if not (multiplies and given.get("min_dimension") == n and LEAST_DEGREE < n <= MOST_DEGREE):
+        if not (multiplies and given.get("min_dimension") == n and LEAST_HINT_DEGREE < n <= MOST_HINT_DEGREE):
             return recipe
         factors = 2 * n  # of an entry of a product, each of which needs a head
         if given.keys().isdisjoint({"n_enc_heads", "enc_emb_dim"}):

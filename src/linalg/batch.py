@@ -83,6 +83,15 @@ def identity_like(x: Array) -> Array:
     return np.broadcast_to(np.eye(x.shape[2]), (len(x), x.shape[2], x.shape[2]))
 
 
+def powers_of(x: Array, count: int) -> Array:
+    """(count, B, n, n): I, X, X², …"""
+    powers = np.empty((count, *x.shape), x.dtype)
+    powers[0], powers[1] = np.eye(x.shape[1]), x
+    for k in range(2, count):
+        np.matmul(powers[k - 1], powers[1], out=powers[k])
+    return powers
+
+
 def mirror(x: Array) -> Array:
     """The symmetric matrices with the lower triangles of x."""
     return np.where(np.tri(x.shape[1], dtype=bool), x, x.mT)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .batch import EPS, Array, diagonal, frobenius, input_noise, smallest
+from .batch import EPS, Array, diagonal, frobenius, input_noise, powers_of, smallest
 
 MAX_SIZE = 10  # past this, few results pass the error test
 TOLERANCE = 1e-10  # on the estimate, which is pessimistic
@@ -28,7 +28,7 @@ def interpolate(x: Array, evaluate: Evaluate, eps: float = EPS) -> tuple[Array, 
     centred = x.copy()
     diagonal(centred)[:] -= centre[:, None]
     scale = frobenius(centred) / np.sqrt(n)
-    powers = _powers(centred / scale[:, None, None], n)
+    powers = powers_of(centred / scale[:, None, None], n)
     polynomial = _coefficients(powers, n)
     roots = _roots(polynomial)
     z = centre + scale * roots
@@ -68,16 +68,7 @@ def interpolate(x: Array, evaluate: Evaluate, eps: float = EPS) -> tuple[Array, 
 
 def coefficients_of(x: Array) -> Array:
     """(n + 1, B) coefficients of det(tI - X), highest first. X should have a spectrum of order one."""
-    return _coefficients(_powers(x, (x.shape[1] + 3) // 2), x.shape[1])
-
-
-def _powers(x: Array, count: int) -> Array:
-    """(count, B, n, n): I, X, X², …"""
-    powers = np.empty((count, *x.shape))
-    powers[0], powers[1] = np.eye(x.shape[1]), x
-    for k in range(2, count):
-        np.matmul(powers[k - 1], x, out=powers[k])
-    return powers
+    return _coefficients(powers_of(x, (x.shape[1] + 3) // 2), x.shape[1])
 
 
 def _coefficients(powers: Array, n: int) -> Array:

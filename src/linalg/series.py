@@ -9,7 +9,7 @@ from math import factorial
 import numpy as np
 lazy from scipy.linalg import expm
 
-from .batch import Array, combine, frobenius
+from .batch import Array, combine, frobenius, powers_of
 
 # Each doubling can double the error. Past this many, SciPy's expm takes over: it is exact on triangular parts.
 MAX_DOUBLINGS = 10
@@ -21,7 +21,7 @@ _SINC = np.array([(-1) ** k / factorial(2 * k + 1) for k in range(12)]).reshape(
 
 def exp(x: Array) -> Array:
     """(B, n, n) exponentials."""
-    powers = _powers(x)
+    powers = powers_of(x, 5)
     doublings, large = _scale(powers, degree=1, radius=1.0)
     result = _polynomial(_EXP, powers)
     for step in range(doublings.max(initial=0)):
@@ -45,7 +45,7 @@ def sin(x: Array) -> Array:
 
 def _cos_sin(x: Array) -> tuple[Array, Array]:
     """The two are doubled together, because cos 2X = 2 cos² X - I alone loses digits."""
-    powers = _powers(x @ x)
+    powers = powers_of(x @ x, 5)
     doublings, large = _scale(powers, degree=2, radius=1.75)
     cos = _polynomial(_COS, powers)
     sin = (x * np.ldexp(1.0, -doublings)[:, None, None]) @ _polynomial(_SINC, powers)
@@ -61,15 +61,6 @@ def _cos_sin(x: Array) -> tuple[Array, Array]:
         else:
             cos[large], sin[large] = forward.real, forward.imag
     return cos, sin
-
-
-def _powers(y: Array) -> Array:
-    """(5, B, n, n): I, Y, Y², Y³, Y⁴."""
-    powers = np.empty((5, *y.shape), y.dtype)
-    powers[0], powers[1] = np.eye(y.shape[1]), y
-    for k in range(2, 5):
-        np.matmul(powers[k - 1], powers[1], out=powers[k])
-    return powers
 
 
 def _scale(powers: Array, degree: int, radius: float) -> tuple[Array, Array]:

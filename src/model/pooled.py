@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .guided import GuidedStack, Reading
+from .guided import FLAG_CHANNELS, GuidedStack, Reading
 from .smooth_tables import SmoothTable
 from .token_transformer import Stack, TransformerLayer
 
@@ -39,7 +39,9 @@ class PooledEncoder(GuidedStack):
         self._first.layer_norm1.requires_grad_(False)
         flags = torch.from_numpy(np.outer(np.where(starts_number, -FLAG, FLAG), [1, -1])).float()
         self.register_buffer("flags", flags, persistent=False)
-        self.register_buffer("open_channels", F.pad(torch.ones(width - 2), (0, 2)), persistent=False)
+        self.register_buffer(
+            "open_channels", F.pad(torch.ones(width - FLAG_CHANNELS), (0, FLAG_CHANNELS)), persistent=False
+        )
         self.register_buffer("open_units", F.pad(torch.ones(4 * width - 1), (0, 1)), persistent=False)
 
     @property
@@ -48,7 +50,7 @@ class PooledEncoder(GuidedStack):
 
     def read(self, ids: Tensor, mask: Tensor | None, anchors: Tensor) -> Reading:
         first = self._first
-        flagged = torch.cat([self._embed(ids)[..., :-2], self.flags[ids]], 2)
+        flagged = torch.cat([self._embed(ids)[..., :-FLAG_CHANNELS], self.flags[ids]], 2)
         tokens = self.drop(self.layer_norm_emb(flagged))
         x = tokens.take_along_dim(anchors[..., None], 1)
         attended = first.self_attention.cross(x, first.self_attention.project(tokens), mask)
@@ -66,13 +68,13 @@ class PooledEncoder(GuidedStack):
 
     def write_into(self, stack: Stack) -> None:
         super().write_into(stack)
-        stack.position_embeddings.weight[:, -2:] = 0
-        stack.embeddings.weight[:, -2:] = self.flags
+        stack.position_embeddings.weight[:, -FLAG_CHANNELS:] = 0
+        stack.embeddings.weight[:, -FLAG_CHANNELS:] = self.flags
         first = copy.deepcopy(self._first)
-        first.self_attention.out_lin.weight[-2:] = 0
-        first.self_attention.out_lin.bias[-2:] = 0
+        first.self_attention.out_lin.weight[-FLAG_CHANNELS:] = 0
+        first.self_attention.out_lin.bias[-FLAG_CHANNELS:] = 0
         first.ffn.lin1.weight[-1] = 0
-        first.ffn.lin1.weight[-1, -2:] = torch.tensor([OVERRIDE, -OVERRIDE])
+        first.ffn.lin1.weight[-1, -FLAG_CHANNELS:] = torch.tensor([OVERRIDE, -OVERRIDE])
         first.ffn.lin1.bias[-1] = 0
         first.ffn.lin2.weight[:, -1] = self.idle / self.idle.std()
         stack.layers = nn.ModuleList([first, *self.layers[1:]])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...config.guidance import GuidanceConfig
 from ...linalg import Samples
+from ...linalg.batch import powers_of
 from .encodings import ABSENT, Encoding, Positional
 from .presentation import Presentation
 from .vocabulary import END, PAD
@@ -52,9 +53,9 @@ def hints(a: np.ndarray, answers: np.ndarray, stages: int, degree: int) -> np.nd
     columns = [a]
     count, n, _ = a.shape
     if stages > 1:
-        powers = _powers(a, hinted_powers(degree)[-1])
-        centred = _powers(a - _trace(a) / n * np.eye(n), degree)
-        columns += powers[2:]
+        powers = _scaled_powers(a, hinted_powers(degree)[-1])
+        centred = _scaled_powers(a - _trace(a) / n * np.eye(n), degree)
+        columns += list(powers[2:])
         columns += [_trace(a) / n**0.5] + [_trace(centred[k]) / n ** ((k - 1) / 2) for k in range(2, degree + 1)]
     if stages > 2:
         basis = np.stack(centred[:degree], -1).reshape(count, n * n, degree)
@@ -69,12 +70,10 @@ def hinted_powers(degree: int) -> range:
     return range(2, max(degree, 4))
 
 
-def _powers(a: np.ndarray, last: int) -> list[np.ndarray]:
+def _scaled_powers(a: np.ndarray, last: int) -> np.ndarray:
     """I, A, A² and so on, each scaled to have entries of order one if A has."""
-    powers = [np.broadcast_to(np.eye(a.shape[1]), a.shape), a]
-    while len(powers) <= last:
-        powers.append(powers[-1] @ a / a.shape[1] ** 0.5)
-    return powers
+    products = np.arange(-1, last).clip(min=0)
+    return powers_of(a, last + 1) / a.shape[1] ** (products / 2)[:, None, None, None]
 
 
 def _trace(a: np.ndarray) -> np.ndarray:
