@@ -26,6 +26,7 @@ UNGUIDED = {
     "batch_size": 48,
     "optimizer": "matrix,lr=0.002,warmup_updates=100",
     "anneal": True,
+    "max_minutes": 20,
     "float_tolerance": float(TOLERANCE),
 }
 
